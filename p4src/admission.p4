@@ -67,6 +67,9 @@ control Admission(inout headers_t hdr, inout metadata_t meta, inout standard_met
             SendToController.apply(hdr, std, Punt.LLDP, meta.in_port);
         } else if (!arrival.from_host && !hdr.tag.isValid()) {
             Discard.apply(std, Drop.UNTAGGED);
+        } else if (!arrival.from_host && hdr.tag.ether_type == EtherType.LLDP && hdr.tag.route[7:0] == 0) {
+            // The controller sent it through a switch that it can't reach, to see if that still forwards.
+            SendToController.apply(hdr, std, Punt.LLDP, meta.in_port);
         }
     }
 }

@@ -17,6 +17,9 @@ control FloodTransit(inout headers_t hdr, inout standard_metadata_t std, in arri
     }
 }
 
+// The controller asks from this address whether a host is still there.
+const mac_t CONTROLLER_MAC = 0x025454000000;
+
 // Finds a frame's two hosts, at its first leaf and at its last. What leaves here is known unicast.
 control Bridging(inout headers_t hdr, in metadata_t meta, inout standard_metadata_t std,
                  in arrival_t arrival, out ends_t ends) {
@@ -61,9 +64,11 @@ control Bridging(inout headers_t hdr, in metadata_t meta, inout standard_metadat
         hosts.apply();
 
         if (arrival.from_host) {
-            if (ends.near_port != meta.in_port) {
+            if (ends.near_port != meta.in_port || far == CONTROLLER_MAC) {
                 LimitPunts.apply(meta, std);
-                drops.count(Drop.UNKNOWN_SOURCE);
+                if (ends.near_port != meta.in_port) {
+                    drops.count(Drop.UNKNOWN_SOURCE);
+                }
                 SendToController.apply(hdr, std, Punt.UNKNOWN_HOST, meta.in_port);
             }
             if (near_tenant != 0) {

@@ -32,6 +32,17 @@ class DiscoveryFrameLeavesWithTheCountOfFramesSent(base.FabricTest):
         self.assertEqual([first, last], [Out(port, frames.lldp(2)), Out(port, frames.lldp(8))])
 
 
+class TaggedDiscoveryFrameGoesToTheControllerAtTheEndOfItsRoute(base.FabricTest):
+    def check(self):
+        on_its_way = frames.tagged(frames.lldp(), Kind.PLAIN, ahead=[UPLINKS[1]])
+        self.assertEqual(self.forward(UPLINKS[0], on_its_way).port, UPLINKS[1])
+        port, arrived = frames.arriving(frames.lldp(), Kind.PLAIN, ROUTES[0])
+        self.assert_dropped(Drop.FORGED_TAG, OPEN_PORT, arrived)
+        self.assertEqual(self.send(port, arrived), [])
+        punts = [(punt.reason, punt.port, punt.payload) for punt in self.wires.take_punts(1)]
+        self.assertEqual(punts, [(Punt.LLDP, port, arrived)])
+
+
 class PacketOutLeavesAnyPortAsItIs(base.FabricTest):
     def check(self):
         frame = frames.payload(FAR, ANN, congestion=0xFF)

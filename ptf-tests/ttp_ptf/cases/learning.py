@@ -24,6 +24,14 @@ class UnknownSourceGoesOnlyToTheController(base.FabricTest):
                 self.assertEqual(_described(self.wires.take_punts(1)), [(Punt.UNKNOWN_HOST, port, frame)])
 
 
+class AnswerToTheControllerIsNotFlooded(base.FabricTest):
+    def check(self):
+        frame = frames.plain(ANN, "02:54:54:00:00:00")
+        self.assertEqual(self.send(ANN.port, frame), [])
+        self.assertEqual(_described(self.wires.take_punts(1)), [(Punt.UNKNOWN_HOST, ANN.port, frame)])
+        self.assertEqual(self.drops(), {})
+
+
 class HandedBackFrameIsForwardedOnceItsSourceIsLearned(base.FabricTest):
     def check(self):
         newcomer = STRANGER._replace(port=CAT.port)
