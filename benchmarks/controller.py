@@ -93,7 +93,8 @@ def reaction() -> None:
     name = state.private_name("benchmark")
     with live_fabric.started(scenario, name, lambda _: None) as owner:
         owner.controller.kill()
-        controller = Timed(owner.controller.plan.switches, load(), owner.controller.plan.options)
+        (plan,) = owner.controller.plans
+        controller = Timed(plan.switches, load(), plan.options)
         controller.start_timing()
         asyncio.run(_under_traffic(controller, name))
     delays = sorted(controller.delays_ms)

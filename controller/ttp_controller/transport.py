@@ -23,6 +23,7 @@ RETRY_S = 0.25
 SPLIT_S = 1.0
 """How long the switches may be divided between two controllers, as they are during a takeover."""
 PACKET_QUEUE = 4096
+_NO_PROXY = "no_grpc_proxy"
 _logger = logging.getLogger("ttp_controller")
 
 
@@ -62,9 +63,11 @@ class Transport:
     async def run(self) -> None:
         await asyncio.to_thread(warm_up)  # or the first decision would wait for it
         # gRPC would send even loopback connections to a proxy.
-        os.environ["no_grpc_proxy"] = ",".join(  # noqa: SIM112
-            switch.address.rpartition(":")[0] for switch in self.controller.view.switches.values()
-        )
+        direct = [switch.address.rpartition(":")[0] for switch in self.controller.view.switches.values()]
+        direct += filter(
+            None, [os.environ.get(_NO_PROXY)]
+        )  # another plane's controller may share the process
+        os.environ[_NO_PROXY] = ",".join(direct)
         async with asyncio.TaskGroup() as tasks:
             for switch in self.controller.view.switches.values():
                 tasks.create_task(self._keep_connected(switch))

@@ -6,12 +6,13 @@ from ttp_controller.config import Options, PortSpec, SwitchSpec, Tenant
 from ttp_controller.decisions import Decision
 from ttp_controller.reports import Hop, LinkKey
 from ttp_controller.view import View
-from ttp_lab.faults import Fault, FaultKind
+from ttp_lab.faults import REPAIRS, Fault, FaultKind
 from ttp_lab.measurements import Event, Passage, Sighting
 from ttp_lab.scenario import Scenario, Transfer
 from ttp_p4 import Program
 from ttp_topologies.graph import Topology, host_mac
 from ttp_topologies.units import format_rate
+from ttpoe.planes import first_plane
 
 _FAULT_TEXTS = {
     FaultKind.CABLE_DOWN: "cable {cable} is cut",
@@ -25,11 +26,17 @@ _FAULT_TEXTS = {
     FaultKind.CONTROLLER_START: "a new controller starts",
     FaultKind.HOST_DOWN: "{node} is gone",
     FaultKind.HOST_UP: "{node} is back",
+    FaultKind.PLANE_DOWN: "plane {plane} is lost",
+    FaultKind.PLANE_UP: "plane {plane} starts, empty",
+    FaultKind.CABLE_DRAIN: "cable {cable} is {no}drained",
+    FaultKind.CABLE_UNDRAIN: "cable {cable} is {no}put back in service",
+    FaultKind.SWITCH_DRAIN: "{node} is {no}drained",
+    FaultKind.SWITCH_UNDRAIN: "{node} is {no}put back in service",
 }
 
 
-def switch_specs(topology: Topology, address_of: Callable[[str], str]) -> list[SwitchSpec]:
-    """Device ids count from 1, in the topology's order."""
+def switch_specs(topology: Topology, address_of: Callable[[str], str], plane: int = 1) -> list[SwitchSpec]:
+    """Device ids count from 1, in the topology's order, through all planes."""
 
     def ports(switch: str) -> dict[int, PortSpec]:
         cables = {number: topology.cables[port.cable] for number, port in topology.ports[switch].items()}
@@ -38,6 +45,7 @@ def switch_specs(topology: Topology, address_of: Callable[[str], str]) -> list[S
     return [
         SwitchSpec(name, address_of(name), device_id, ports(name))
         for device_id, name in enumerate(topology.switches, 1)
+        if topology.plane_of[name] == plane
     ]
 
 
@@ -53,9 +61,12 @@ def options(scenario: Scenario, plane: int = 1) -> Options:
     )
 
 
-def by_mac(phases: Sequence[Sequence[Transfer]]) -> list[list[tuple[int, int, int, int]]]:
-    """A job's phases as `Controller.declare` takes them."""
-    return [[(host_mac(t.src), host_mac(t.dst), t.vc, t.size_bytes) for t in phase] for phase in phases]
+def by_mac(
+    phases: Sequence[Sequence[Transfer]], plane: int = 1, planes: int = 1
+) -> list[list[tuple[int, int, int, int]]]:
+    """What starts in this plane of a job's phases, as `Controller.declare` takes them."""
+    whole = [[(host_mac(t.src), host_mac(t.dst), t.vc, t.size_bytes) for t in phase] for phase in phases]
+    return [[each for each in phase if first_plane(*each[:3], planes) == plane] for phase in whole]
 
 
 def event_of(decision: Decision, origin_ns: float) -> Event:
@@ -81,9 +92,21 @@ def moves_in(event_counts: Sequence[int], program: Program) -> int:
 
 def describe_fault(fault: Fault, topology: Topology) -> str:
     """Its cable must be a real one, not BUSIEST."""
-    return _FAULT_TEXTS[fault.kind].format(
+    text = _FAULT_TEXTS[fault.kind].format(
         cable=None if fault.cable is None else topology.cables[fault.cable].name,
         node=fault.node,
         loss=100 * fault.loss,
         rate=format_rate(fault.rate_bps),
+        plane=fault.plane,
+        no="not " if fault.refusal else "",
     )
+    return f"{text}: {fault.refusal}" if fault.refusal else text
+
+
+def fault_notes(scenario: Scenario, applied: Sequence[Fault], is_complete: bool) -> list[str]:
+    """What a run's user must know of the faults that did not happen. `is_complete` if all steps ran."""
+    notes = [describe_fault(fault, scenario.topology) for fault in applied if fault.refusal]
+    planned, done = (sum(f.kind not in REPAIRS for f in faults) for faults in (scenario.faults, applied))
+    if done < planned and is_complete:
+        notes.append(f"the run ended before {planned - done:,} of its {planned:,} faults")
+    return notes

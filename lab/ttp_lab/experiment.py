@@ -69,6 +69,27 @@ def prepare(workload: str | Path, **options: Any) -> Scenario:
     return replace(scenario, faults=tuple(faults), tenants=_tenants(file, scenario))
 
 
+def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scenario:
+    """The topology, tenants and settings of a scenario file, which needs no traffic. `options` override it.
+
+    With the target `sim`, the cables are taken as they are.
+    """
+    title, file = _description(path) if path else ("fabric", Table({}))
+    given = Table({key: value for key, value in options.items() if value is not None})
+    file.allow([*_FILE_KEYS, *settings.PARSERS])
+    workloads = [Workload.read(table, given) for table in file.tables("workloads")]
+    given.allow(["topology", *settings.PARSERS, *(key for part in workloads for key in part.parameters)])
+    values = file.read(settings.PARSERS)
+    if values.get("target", "sim") == "sim":
+        values["target"] = usual_target
+    fields = settings.scenario_fields(values | given.read(settings.PARSERS))
+    topology = _topology(given if "topology" in given else file, workloads, fields.get("seed", Scenario.seed))
+    _check_reach(topology)
+    scenario = Scenario(topology, Flows.of([], [], []), title, **fields)
+    tenants = _tenants(file, scenario)
+    return replace(scenario, topology=targets.fit(topology, scenario.target), tenants=tenants)
+
+
 def _description(workload: str | Path) -> tuple[str, Table]:
     """Any workload's title, and the workload as a scenario file would give it."""
     path = named_file(workload, BUILT_IN)

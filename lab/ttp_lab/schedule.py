@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttp_lab.faults import BUSIEST, Fault, FaultKind
+from ttp_lab.faults import BUSIEST, ORDERS, Fault, FaultKind
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.scenario import Scenario
 from ttp_topologies import units
@@ -39,7 +39,17 @@ _KINDS = {
     "controller_start": _Kind(FaultKind.CONTROLLER_START, None, ()),
     "host_down": _Kind(FaultKind.HOST_DOWN, FaultKind.HOST_UP, ("host",)),
     "host_up": _Kind(FaultKind.HOST_UP, None, ("host",)),
+    "plane_down": _Kind(FaultKind.PLANE_DOWN, FaultKind.PLANE_UP, ("plane",)),
+    "plane_up": _Kind(FaultKind.PLANE_UP, None, ("plane",)),
+    "cable_drain": _Kind(FaultKind.CABLE_DRAIN, FaultKind.CABLE_UNDRAIN, ("cable",)),
+    "cable_undrain": _Kind(FaultKind.CABLE_UNDRAIN, None, ("cable",)),
+    "switch_drain": _Kind(FaultKind.SWITCH_DRAIN, FaultKind.SWITCH_UNDRAIN, ("switch",)),
+    "switch_undrain": _Kind(FaultKind.SWITCH_UNDRAIN, None, ("switch",)),
 }
+#: What `random_faults` draws from: the faults of one part.
+_DRAWN = [
+    name for name, kind in _KINDS.items() if kind.ends and kind.begins not in {*ORDERS, FaultKind.PLANE_DOWN}
+]
 
 
 def read_fault(table: Table, scenario: Scenario) -> list[Fault]:
@@ -64,7 +74,10 @@ def read_fault(table: Table, scenario: Scenario) -> list[Fault]:
         "" if "cable" in table and kind.begins != FaultKind.CABLE_ONE_WAY else node,
         table.get("loss", units.share, 0.0),
         table.get("rate", lambda value: _slower_bps(value, scenario.topology, cable), 0),
+        table.get("plane", count(1, len(scenario.topology.planes)), 0),
     )
+    if kind.begins in ORDERS and not _joins_switches(first, scenario.topology):
+        raise table.error("only cables between switches can be drained", kind.needs[0])
     duration_s = table.get("duration", time_s, 0.0 if name == "switch_reboot" else None)
     if kind.ends is None or duration_s is None:
         return [first]
@@ -76,7 +89,12 @@ def _spells(first: Fault, ends: FaultKind, duration_s: float, times: int) -> Ite
     for turn in range(times):
         at_s = first.at_s + 2 * turn * duration_s
         yield replace(first, at_s=at_s)
-        yield Fault(ends, at_s + duration_s, first.step, first.cable, node)
+        yield Fault(ends, at_s + duration_s, first.step, first.cable, node, plane=first.plane)
+
+
+def _joins_switches(fault: Fault, topology: Topology) -> bool:
+    cables = [port.cable for port in topology.ports[fault.node].values()] if fault.node else [fault.cable]
+    return not {BUSIEST, *topology.fabric_cables}.isdisjoint(cables)
 
 
 def _subject(table: Table, topology: Topology) -> tuple[int | None, str]:
@@ -118,7 +136,7 @@ def random_faults(scenario: Scenario, number: int, rng: np.random.Generator) -> 
         raise InputError(f"{topology.name} has too few parts for {number} faults")
     faults = []
     for _ in range(number):
-        names = [name for name, kind in _KINDS.items() if kind.ends and subjects[name.partition("_")[0]]]
+        names = [name for name in _DRAWN if subjects[name.partition("_")[0]]]
         name = names[rng.integers(len(names))]
         free = subjects[name.partition("_")[0]]
         times = int(rng.integers(2, 5)) if name == "cable_flap" else 1

@@ -13,6 +13,9 @@ def fit(topology: Topology, target: str) -> Topology:
     """The topology with cables that the target can really fill. Slow cables are taken as they are."""
     if target == "sim" or max(cable.rate_bps for cable in topology.cables) < HARDWARE_BPS:
         return topology
+    from ttp_lab.live import needs
+
+    needs.require(target)  # before the imports that only Linux has
     from ttp_lab.live import target as live
 
     return live.fit(topology, target)

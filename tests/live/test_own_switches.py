@@ -10,23 +10,41 @@ from finsy.proto import p4r, p4r_grpc
 
 from tests.p4runtime.test_server import certificate
 from tests.support import PATIENCE_S, command, eventually, ttpfabric
+from ttp_controller.config import Tenant
+from ttp_lab.experiment import prepare_fabric
 from ttp_lab.live import control_plans
 from ttp_topologies.errors import InputError
-from ttp_topologies.load import load
 
 TOPOLOGY = "leaf-spine:leaves=1,spines=1,hosts=2"
 
 
 def test_an_address_pattern_names_each_switch_and_the_cables_are_expected():
-    plan = control_plans.of_own_switches(load(TOPOLOGY), "{name}-{id}:{port}")
+    (plan,) = control_plans.of_own_switches(
+        prepare_fabric(None, "sim", topology=TOPOLOGY), "{name}-{id}:{port}"
+    )
     assert [switch.address for switch in plan.switches] == ["leaf0-1:9559", "spine0-2:9560"]
     assert plan.options.wiring == {("leaf0", 3): ("spine0", 1)}
+
+
+def test_a_scenario_without_traffic_gives_each_plane_its_tenants_and_settings(tmp_path):
+    path = tmp_path / "site.toml"
+    path.write_text(
+        f'topology = "{TOPOLOGY},planes=2"\ntarget = "bmv2"\nrouting = "wcmp"\ntrimming = true\n'
+        '[[tenants]]\nname = "blue"\nhosts = "h1"\nrate = "1G"\n'
+    )
+    plans = control_plans.of_own_switches(prepare_fabric(str(path), "sim", target="sim"), None)
+    assert [plan.options.tenants for plan in plans] == [
+        (Tenant("blue", ((leaf, 2),), 10**9),) for leaf in ("leaf0", "leaf1")
+    ]
+    assert [(switch.name, switch.device_id) for switch in plans[1].switches] == [("leaf1", 2), ("spine1", 4)]
+    assert (plans[1].options.routing, plans[1].options.trimming) == ("wcmp", True)
+    assert plans[1].switches[0].ports[1].rate_bps == 100 * 10**9
 
 
 @pytest.mark.parametrize("pattern", ["127.0.0.1:9559", "{host}:1", "{", "{0}", "{name.x}"])
 def test_a_pattern_that_cannot_tell_the_switches_apart_is_refused(pattern):
     with pytest.raises(InputError, match=r"\{name\}"):
-        control_plans.of_own_switches(load(TOPOLOGY), pattern)
+        control_plans.of_own_switches(prepare_fabric(None, "sim", topology=TOPOLOGY), pattern)
 
 
 def test_an_address_without_a_topology_is_refused():

@@ -11,8 +11,8 @@ import pytest
 from scapy.utils import rdpcap
 
 from tests.live.support import SMALL, TARGETS, up
-from tests.support import command, eventually
-from ttp_lab.live import control, hosts, joined
+from tests.support import PATIENCE_S, command, eventually
+from ttp_lab.live import breaking, control, hosts, joined
 from ttp_lab.live.errors import LiveError
 from ttp_lab.measurements import Observer
 from ttpoe.decode import decode_frame
@@ -105,6 +105,34 @@ def test_traffic_gets_round_a_cut_cable_with_no_controller(fabric):
     assert result.measured.frames.dropped > 0
 
 
+def test_a_scheduled_drain_moves_a_flow_and_loses_nothing(fabric, tmp_path):
+    path = tmp_path / "one.toml"
+    path.write_text(f'[[flows]]\nsrc = "h0"\ndst = "h2"\nsize = {size_for(fabric, 1.2)}\n')
+    samples, drain = Samples(), {"kind": "cable_drain", "cable": "busiest", "at": "20%", "duration": "1000s"}
+    result = run(fabric, path, samples, faults=[drain])
+    assert_all_arrived(result)
+    assert result.measured.frames.dropped == 0 < result.measured.moves
+    last = samples.taken[-1]
+    assert last.sent_bytes[last.faults[0].cable].sum() < 0.7 * result.scenario.flows.size_bytes[0]
+    assert fabric.running.ask_controller("api", "status", {})["troubled_cables"] == []
+
+
+def test_a_host_that_comes_back_does_not_mend_its_cut_cable(fabric):
+    for kind, part in (("cable_down", "h0-leaf0"), ("host_down", "h0"), ("host_up", "h0")):
+        breaking.play(fabric.running, {"kind": kind, kind.partition("_")[0]: part}, print)
+    assert "DORMANT" in fabric.layout.namespace("h0").run("ip", "link", "show", "h0-eth0")
+    breaking.play(fabric.running, {"kind": "cable_up", "cable": "h0-leaf0"}, print)
+    assert "DORMANT" not in fabric.layout.namespace("h0").run("ip", "link", "show", "h0-eth0")
+
+
+def test_a_fault_that_is_interrupted_is_mended(fabric):
+    line = command("fault", "--fabric", fabric.name, "host_down", "h1", "--duration", "1000s")
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as fault:
+        assert "h1 is gone" in fault.stdout.readline()
+        fault.terminate()
+        assert "h1 is back" in fault.stdout.read()
+
+
 def test_a_rebooted_switch_is_programmed_again(fabric):
     fabric("fault", "switch_stop", "leaf0")
     eventually(lambda: control.progress(fabric.layout.claim).switches == 3)
@@ -122,6 +150,10 @@ def test_a_standby_takes_over_from_a_killed_controller_and_writes_nothing(fabric
             os.kill(fabric.running.pids()[-1], signal.SIGKILL)
             assert eventually(fabric.running.deaths) == ["controller was killed"]
             assert settled(fabric).updates_written == 0
+            fabric("fault", "controller_kill")
+            assert standby.wait(PATIENCE_S) == 128 + signal.SIGKILL
+            with pytest.raises(LiveError, match=r"spine0 is not drained: .* has no controller"):
+                breaking.play(fabric.running, {"kind": "switch_drain", "switch": "spine0"}, print)
         finally:
             standby.terminate()
     fabric("fault", "controller_start")

@@ -1,12 +1,15 @@
 """Names, owners and cleaning. None of this needs root."""
 
+import contextlib
+import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import eventually, ttpfabric
-from ttp_lab.live import needs, processes, rpc, state
+from ttp_lab.live import control, needs, processes, rpc, running, state
 from ttp_lab.live.errors import LiveError
 from ttp_lab.live.running import find
 
@@ -81,7 +84,8 @@ def test_finding_says_when_there_is_no_fabric_or_more_than_one():
         find()
     with state.claim("a") as a, state.claim("b") as b:
         for claim in (a, b):
-            (claim.folder / "owner.sock").touch()
+            running.owner_socket(claim).touch()
+            (claim.folder / running.STAYS_UP_FILE).touch()
         with pytest.raises(LiveError, match="several fabrics are up; choose one of a, b"):
             find()
 
@@ -106,3 +110,26 @@ def test_doctor_names_what_is_missing_and_how_to_get_it(monkeypatch, tmp_path):
     assert "simple_switch_grpc: put p4lang/behavioral-model's on PATH" in done.stdout
     with pytest.raises(LiveError, match="the embedded target needs"):
         needs.require("embedded")
+
+
+def test_only_a_fabric_of_up_is_joined_without_its_name():
+    with state.claim("calibration") as brief, state.claim("lab") as lasting, contextlib.ExitStack() as stack:
+        for claim in (brief, lasting):
+            owner = SimpleNamespace(running=lambda name=claim.name: name)
+            stack.enter_context(rpc.serving(owner, running.owner_socket(claim)))
+        with pytest.raises(LiveError, match="no fabric is up"):
+            running.find()
+        (lasting.folder / running.STAYS_UP_FILE).touch()
+        assert (running.find(), running.find("calibration")) == ("lab", "calibration")
+
+
+def test_a_controller_that_hangs_is_passed_over_for_its_standby(monkeypatch):
+    monkeypatch.setattr(control, "ROLL_CALL_S", 1)
+    with state.claim("lab") as claim, socket.socket(socket.AF_UNIX) as hung:
+        hung.bind(str(control.new_socket(claim.folder, 1)))
+        hung.listen()
+        with pytest.raises(LiveError, match="has not answered for 1 s"):
+            control.ask(claim, 1, "progress", timeout_s=1)
+        standby = SimpleNamespace(progress=lambda: control.Progress(switches=4))
+        with rpc.serving(standby, control.new_socket(claim.folder, 1)):
+            assert control.progress(claim).switches == 4

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 from tests.topologies.saved import WAYS, damaged
 from ttp_lab.experiment import prepare
-from ttp_lab.faults import FaultKind
+from ttp_lab.faults import ORDERS, FaultKind
 from ttp_lab.flows import ACKED, RECEIVED
 from ttp_lab.scenario import Tenant
 from ttp_topologies.errors import InputError
@@ -99,7 +99,7 @@ def test_a_reboot_stops_a_switch_and_then_starts_it():
     assert [(f.kind, f.node) for f in faults] == [("switch_stop", "core0"), ("switch_start", "core0")]
 
 
-def test_random_faults_follow_the_seed_cover_every_kind_and_are_all_mended():
+def test_random_faults_follow_the_seed_cover_every_fault_of_one_part_and_are_all_mended():
     repairs, seen = ("cable_up", "switch_start", "controller_start", "host_up"), Counter()
     for seed in range(15):
         faults = prepare("permutation", random_faults=6, steps=2, seed=seed).faults
@@ -108,7 +108,7 @@ def test_random_faults_follow_the_seed_cover_every_kind_and_are_all_mended():
         assert len(last) == 6
         assert all(kind in repairs for kind in last.values())
         seen.update(fault.kind for fault in faults)
-    assert set(seen) == set(FaultKind)
+    assert set(seen) == set(FaultKind) - {*ORDERS, FaultKind.PLANE_DOWN, FaultKind.PLANE_UP}
 
 
 def test_paths_start_at_the_files_own_folder(tmp_path):

@@ -9,6 +9,7 @@ from ttp_lab.faults import BUSIEST, Fault, FaultKind
 from ttp_lab.flows import Flows
 from ttp_lab.scenario import Tenant
 from ttp_lab.sim.fabric import SimFabric
+from ttp_topologies.errors import InputError
 from ttp_topologies.graph import host_mac
 from ttp_topologies.load import load
 
@@ -128,13 +129,62 @@ def test_an_unreachable_host_ends_the_run_with_its_name_and_lets_other_flows_fin
 
 def test_flows_survive_the_loss_of_a_plane():
     topology = "leaf-spine:leaves=2,spines=1,hosts=4,planes=2"
-    faults = [
-        {"kind": "switch_stop", "switch": switch, "at": "30%"} for switch in ("leaf0", "leaf1", "spine0")
-    ]
+    faults = [{"kind": "plane_down", "plane": 1, "at": "30%"}]
     result = api.run("alltoall", topology=topology, steps=2, faults=faults)
     assert result.errors == []
     assert 1e-3 < result.measured.longest_stall_s[0].max() < 3e-3
     assert result.measured.longest_stall_s[1].max() < 1e-3
+
+
+def test_a_plane_that_comes_back_carries_traffic_again():
+    faults = [
+        {"kind": "plane_down", "plane": 1, "at": "30%", "duration": "10ms"},
+        {"kind": "plane_down", "plane": 2, "at": "30%", "step": 1},
+    ]
+    result = api.run("alltoall", topology=f"{LINE},planes=2", steps=2, pause="3s", faults=faults)
+    assert result.errors == []
+    assert [event.text for event in result.measured.events if event.kind == "fault"] == [
+        "plane 1 is lost",
+        "plane 1 starts, empty",
+        "plane 2 is lost",
+    ]
+
+
+@pytest.mark.parametrize(
+    "drains",
+    [
+        [{"kind": "switch_drain", "switch": "spine0"}],
+        [{"kind": "cable_drain", "cable": f"leaf{leaf}-spine0"} for leaf in range(4)],
+    ],
+)
+def test_what_was_drained_can_be_unplugged_and_no_frame_is_lost(drains):
+    unplugs = [
+        {"kind": "cable_lossy", "cable": f"leaf{leaf}-spine0", "loss": "100%", "at": "70%"}
+        for leaf in range(4)
+    ]
+    options = {"topology": "leaf-spine:leaves=4,spines=2,hosts=1,rate=1G", "size": "4MB"}
+    assert api.run("permutation", **options, faults=unplugs).measured.frames.dropped > 0
+    result = api.run("permutation", **options, faults=[{**each, "at": "20%"} for each in drains] + unplugs)
+    assert result.errors == []
+    assert (result.measured.frames.dropped, result.measured.frames.reordered) == (0, 0)
+
+
+def test_a_drain_that_no_controller_takes_is_noted():
+    faults = [{"kind": "controller_kill", "at": "0"}, {"kind": "cable_drain", "cable": "busiest", "at": "9%"}]
+    (note,) = api.run("permutation", size="200KB", faults=faults).measured.notes
+    assert note.endswith("is not drained: there is no controller")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"kind": "cable_drain", "cable": "h0-leaf0"}, "only cables between switches"),
+        ({"kind": "plane_down", "plane": 2}, "at most 1"),
+    ],
+)
+def test_a_fault_of_a_part_that_the_fabric_lacks_is_refused(fault, cause):
+    with pytest.raises(InputError, match=cause):
+        api.prepare("permutation", faults=[{**fault, "at": "0"}])
 
 
 def test_flows_fail_when_every_plane_is_lost():

@@ -123,6 +123,23 @@ class Topology:
                     queue.append(port.peer)
         return tiers
 
+    @property
+    def planes(self) -> range:
+        """Their numbers, which are those of each host's ports."""
+        return range(1, len(self.ports[self.hosts[0]]) + 1)
+
+    @cached_property
+    def plane_of(self) -> Mapping[str, int]:
+        """Each switch's plane, in the order of `switches`."""
+        planes = {port.peer: number for number, port in self.ports[self.hosts[0]].items()}
+        queue = list(planes)
+        for switch in queue:
+            for port in self.ports[switch].values():
+                if port.peer not in planes and port.peer not in self.host_index:
+                    planes[port.peer] = planes[switch]
+                    queue.append(port.peer)
+        return {switch: planes[switch] for switch in self.switches}
+
     @cached_property
     def host_rate_bps(self) -> int:
         """The rate of the slowest host cable."""

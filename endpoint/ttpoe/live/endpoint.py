@@ -130,11 +130,7 @@ class Endpoint:
 
     async def connect(self, peer_mac: int | str, vc: int = wire.DATA_VC, ip: str | None = None) -> Link:
         """The link with a peer on a VC, opened unless either end has done so. With `ip`, it uses IPv4."""
-        mac, peer_ip = _mac_number(peer_mac), int(IPv4Address(ip or 0))
-        if vc not in range(wire.VC_COUNT):
-            raise ValueError(f"vc must be 0, 1 or 2, not {vc}")
-        if mac == self.mac:
-            raise ValueError("a host can't open a link to itself")
+        mac, peer_ip = self.check_peer(peer_mac, vc), int(IPv4Address(ip or 0))
         if peer_ip and not self._nic.record["ip"]:
             raise ValueError("a link over IPv4 needs an endpoint that has an `ip`")
         self._check_running()
@@ -155,6 +151,14 @@ class Endpoint:
             self._backlog.put_nowait(None)
             raise LinkError("the endpoint is closed", Failure.ABORTED)
         return link
+
+    def check_peer(self, peer_mac: int | str, vc: int) -> int:
+        """The peer's MAC address as a number, if this endpoint could have such a link."""
+        if vc not in range(wire.VC_COUNT):
+            raise ValueError(f"vc must be 0, 1 or 2, not {vc}")
+        if (mac := _mac_number(peer_mac)) == self.mac:
+            raise ValueError("a host can't open a link to itself")
+        return mac
 
     def _check_running(self) -> None:
         if not self._running:

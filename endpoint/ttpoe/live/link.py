@@ -79,6 +79,11 @@ class Link:
     def state(self) -> State:
         return State(self._record["state"])
 
+    @property
+    def progress_s(self) -> float:
+        """When a frame was last acknowledged or sending began, on `time.monotonic()`."""
+        return self._driver.monotonic_s(int(self._record["progress_ps"]))
+
     def counters(self) -> Counters:
         return Counters.of(self._records)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ttp_lab.cli import live_options, options
 from ttp_topologies.errors import InputError
@@ -14,6 +14,13 @@ def _pem(what: str) -> object:
 
 
 def controller(
+    scenario: Annotated[
+        str | None,
+        Argument(
+            metavar="[SCENARIO]",
+            help="For switches of your own: take the topology, tenants and settings from this .toml.",
+        ),
+    ] = None,
     fabric: live_options.Fabric = None,
     topology: Annotated[
         str | None,
@@ -23,8 +30,8 @@ def controller(
         str | None,
         Option(
             metavar="PATTERN",
-            help="With --topology: each switch's P4Runtime address. It may hold {name}, {id} (from 1) and "
-            "{port} (from 9559). Default: 127.0.0.1:{port}.",
+            help="For switches of your own: each switch's P4Runtime address. It may hold {name}, {id} "
+            "(from 1) and {port} (from 9559). Default: 127.0.0.1:{port}.",
         ),
     ] = None,
     routing: Annotated[str | None, Option(metavar="NAME", help=f"{options.ROUTINGS}.")] = None,
@@ -39,26 +46,28 @@ def controller(
 ) -> None:
     """Run the controller against running switches. A second one waits as a standby."""
     import asyncio
-    from dataclasses import replace
 
     import finsy
 
+    from ttp_lab.experiment import prepare_fabric
     from ttp_lab.live import control_plans
     from ttp_lab.live.controller_main import serve
     from ttp_lab.observe.outlets import Outlets
-    from ttp_topologies.load import load
 
-    if (fabric is not None) if topology else (address or tls_ca):
-        raise InputError("give either --fabric, or --topology with its --address and TLS options")
+    if (fabric is not None) if scenario or topology else (address or tls_ca):
+        raise InputError(
+            "give either --fabric, or a scenario or --topology with its --address and TLS options"
+        )
     if (tls_cert is None) != (tls_key is None) or (tls_cert and not tls_ca):
         raise InputError("--tls-cert and --tls-key go together, and need --tls-ca")
-    if topology:
-        plan, folder = control_plans.of_own_switches(load(topology), address), None
+    if scenario or topology:
+        wanted = prepare_fabric(scenario, "sim", topology=topology, target="sim")
+        plans, folder = control_plans.of_own_switches(wanted, address), None
     else:
         from ttp_lab.live.running import find
 
         running = find(fabric)
-        plan, folder = running.control_plan, running.layout.claim.folder
+        plans, folder = list(running.control_plans), running.layout.claim.folder
     tls = finsy.GRPCCredentialsTLS(cacert=tls_ca, cert=tls_cert, private_key=tls_key) if tls_ca else None
-    plan = replace(plan, outlets=Outlets.of(dashboard, collector))
-    asyncio.run(serve(control_plans.changed(plan, routing, program), folder, tls))
+    plans = [control_plans.changed(plan, routing, program) for plan in plans]
+    asyncio.run(serve(control_plans.with_outlets(plans, Outlets.of(dashboard, collector)), folder, tls))

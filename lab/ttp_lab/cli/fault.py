@@ -1,5 +1,6 @@
 """`ttpfabric fault`."""
 
+import signal
 import time
 from typing import Annotated
 
@@ -15,11 +16,15 @@ def fault(
         Argument(
             metavar="KIND",
             help="cable_down, cable_flap, cable_one_way, cable_lossy, cable_slow, cable_up, switch_stop, "
-            "switch_reboot, switch_start, controller_kill, controller_start, host_down or host_up.",
+            "switch_reboot, switch_start, controller_kill, controller_start, host_down, host_up, plane_down, "
+            "plane_up, cable_drain, cable_undrain, switch_drain or switch_undrain.",
         ),
     ],
     subject: Annotated[
-        str | None, Argument(metavar="[WHAT]", help="A cable (leaf0-spine1, or busiest), switch or host.")
+        str | None,
+        Argument(
+            metavar="[WHAT]", help="A cable (leaf0-spine1, or busiest), switch, host or plane (from 1)."
+        ),
     ] = None,
     duration: Annotated[str | None, Option(metavar="TIME", help="Wait this long, then mend it.")] = None,
     times: Annotated[int | None, Option(metavar="N", help="How often a cable flaps.")] = None,
@@ -42,5 +47,9 @@ def fault(
         "rate": rate,
     }
     values = {key: value for key, value in given.items() if value is not None}
-    for text in breaking.play(find(fabric), {"kind": kind, **values}):
-        print(f"{time.strftime('%H:%M:%S')} {text}", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    breaking.play(find(fabric), {"kind": kind, **values}, _tell)
+
+
+def _tell(text: str) -> None:
+    print(f"{time.strftime('%H:%M:%S')} {text}", flush=True)

@@ -10,6 +10,9 @@ Fabric = Annotated[
 Url = Annotated[
     str | None, Option("--url", metavar="URL", help="Ask the controller with this dashboard address instead.")
 ]
+Plane = Annotated[
+    int | None, Option(metavar="N", min=1, help="Only this plane's controller, if there are several planes.")
+]
 Dashboard = Annotated[
     str | None,
     Option(

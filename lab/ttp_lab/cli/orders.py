@@ -1,16 +1,18 @@
 """`ttpfabric declare`, `drain` and `routing`."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ttp_lab.cli import live_options, options
-from ttp_lab.live.errors import LiveError
 from ttp_topologies import units
 from ttp_topologies.errors import InputError, shown
 from ttp_topologies.text import read_text
+
+Answer = dict[str, Any]
 
 MAX_FILE_BYTES = 16_000_000
 
@@ -26,19 +28,27 @@ def declare(
     withdraw: Annotated[bool, Option("--withdraw", help="The job has ended.")] = False,
     fabric: live_options.Fabric = None,
     url: live_options.Url = None,
+    plane: live_options.Plane = None,
     as_json: options.Json = False,
 ) -> None:
     """Tell the controller a job's traffic, so that it is placed before it starts."""
     if [bool(transfers), bool(phases), withdraw].count(True) != 1:
         raise InputError("give one of: transfers such as h0,h5,16MB; --phases FILE; --withdraw")
     listed = _read_phases(phases) if phases else [[_transfer(text) for text in transfers or ()]]
-    answer = _order("declare", fabric, url, job=job, phases=listed)
-    lines = [f"job {job}: {answer['placed_links']} of {answer['links']} TTP links are placed"]
+
+    def lines(answer: Answer) -> list[str]:
+        return [f"job {job} is withdrawn"] if withdraw else _placement_lines(answer)
+
+    _order("declare", lines, fabric=fabric, url=url, plane=plane, as_json=as_json, job=job, phases=listed)
+
+
+def _placement_lines(answer: Answer) -> list[str]:
+    lines = [f"job {answer['job']}: {answer['placed_links']} of {answer['links']} TTP links are placed"]
     if answer["unknown_hosts"]:
         lines.append(f"these hosts are not known yet: {', '.join(answer['unknown_hosts'])}")
     if answer["routing"] != "adaptive" and not answer["routing"].endswith(".py"):
         lines.append(f"the routing is {answer['routing']}, which follows no placement")
-    print(json.dumps(answer) if as_json else f"job {job} is withdrawn" if withdraw else "\n".join(lines))
+    return lines
 
 
 def drain(
@@ -49,31 +59,32 @@ def drain(
     as_json: options.Json = False,
 ) -> None:
     """Move traffic off a cable or a switch, without losing or reordering any."""
-    answer = _order("drain", fabric, url, what=what, drained=not undo)
-    lines = [f"{cable} is {'in service' if undo else 'drained'}" for cable in answer["cables"]]
-    print(json.dumps(answer) if as_json else "\n".join(lines))
+
+    def lines(answer: Answer) -> list[str]:
+        return [f"{cable} is {'in service' if undo else 'drained'}" for cable in answer["cables"]]
+
+    _order("drain", lines, fabric=fabric, url=url, plane=None, as_json=as_json, what=what, drained=not undo)
 
 
 def routing(
     name: Annotated[str, Argument(help="adaptive, ecmp, wcmp, flowlet or spray.")],
     fabric: live_options.Fabric = None,
     url: live_options.Url = None,
+    plane: live_options.Plane = None,
     as_json: options.Json = False,
 ) -> None:
     """Switch a running fabric's routing."""
-    answer = _order("routing", fabric, url, routing=name)
-    print(json.dumps(answer) if as_json else f"routing is {answer['routing']}")
+
+    def lines(answer: Answer) -> list[str]:
+        return [f"routing is {answer['routing']}"]
+
+    _order("routing", lines, fabric=fabric, url=url, plane=plane, as_json=as_json, routing=name)
 
 
-def _order(name: str, fabric: str | None, url: str | None, **arguments: Any) -> dict[str, Any]:
-    from ttp_lab.observe import client
+def _order(name: str, lines: Callable[[Answer], list[str]], **arguments: Any) -> None:
+    from ttp_lab.live.asking import ask
 
-    answer = client.call(name, fabric=fabric, url=url, **arguments)
-    if not answer["written"]:
-        raise LiveError(
-            "the controller has the order, but not every switch has it yet; see `ttpfabric status`"
-        )
-    return answer
+    ask(name, lambda answer: print(*lines(answer), sep="\n"), **arguments)
 
 
 def _transfer(text: str) -> dict[str, Any]:

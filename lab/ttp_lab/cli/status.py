@@ -1,7 +1,7 @@
 """`ttpfabric status`, `trace` and `blame`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,12 +12,13 @@ Host = Annotated[str, Argument(help="A host, as h3 or by its MAC address.")]
 
 
 def status(
-    fabric: live_options.Fabric = None, url: live_options.Url = None, as_json: options.Json = False
+    fabric: live_options.Fabric = None,
+    url: live_options.Url = None,
+    plane: live_options.Plane = None,
+    as_json: options.Json = False,
 ) -> None:
     """Show a running fabric: its cables, jobs, queues, drops and latest decisions."""
-    from ttp_lab.observe import client, printing
-
-    printing.show(client.call("status", fabric=fabric, url=url), printing.print_status, as_json)
+    _ask("status", fabric=fabric, url=url, plane=plane, as_json=as_json)
 
 
 def trace(
@@ -25,13 +26,11 @@ def trace(
     dst: Host,
     fabric: live_options.Fabric = None,
     url: live_options.Url = None,
+    plane: live_options.Plane = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the path from one host to another: each hop's queue and latency, and the drops on it."""
-    from ttp_lab.observe import client, printing
-
-    answer = client.call("trace", fabric=fabric, url=url, src=src, dst=dst)
-    printing.show(answer, printing.print_trace, as_json)
+    _ask("trace", fabric=fabric, url=url, plane=plane, as_json=as_json, src=src, dst=dst)
 
 
 def blame(
@@ -42,16 +41,24 @@ def blame(
     ] = None,
     fabric: live_options.Fabric = None,
     url: live_options.Url = None,
+    plane: live_options.Plane = None,
     as_json: options.Json = False,
 ) -> None:
     """Say which cable slowed a job's step."""
     from ttp_lab.dashboard.page import recorded_blame
-    from ttp_lab.observe import client, printing
+    from ttp_lab.observe import printing
 
-    if run and (fabric or url):
-        raise InputError("give only one of --run, --fabric and --url")
+    if run and (fabric or url or plane):
+        raise InputError("give only one of --run, --fabric and --url; --plane is for a running fabric")
     if run:
-        answer = recorded_blame(run, job, step)
+        printing.show(recorded_blame(run, job, step), printing.print_blame, as_json)
     else:
-        answer = client.call("blame", fabric=fabric, url=url, job=job, step=step)
-    printing.show(answer, printing.print_blame, as_json)
+        _ask("blame", fabric=fabric, url=url, plane=plane, as_json=as_json, job=job, step=step)
+
+
+def _ask(name: str, **arguments: Any) -> None:
+    from ttp_lab.live.asking import ask
+    from ttp_lab.observe import printing
+
+    printer = {"status": printing.print_status, "trace": printing.print_trace, "blame": printing.print_blame}
+    ask(name, lambda answer: printing.show(answer, printer[name], as_json=False), **arguments)

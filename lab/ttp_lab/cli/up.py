@@ -16,7 +16,9 @@ def up(
         str | None,
         Argument(metavar="[SCENARIO]", help="Take the topology, tenants and settings from this .toml."),
     ] = None,
-    target: Annotated[Literal["embedded", "bmv2"], Option(help="The switches.")] = "embedded",
+    target: Annotated[
+        Literal["embedded", "bmv2"] | None, Option(help="The switches. Default: the scenario's, or embedded.")
+    ] = None,
     topology: options.Topology = None,
     routing: options.Routing = None,
     program: options.Program = None,
@@ -34,23 +36,26 @@ def up(
 ) -> None:
     """Start a Mininet fabric that stays up. Needs root."""
     from ttp_lab import report
-    from ttp_lab.experiment import prepare
+    from ttp_lab.experiment import prepare_fabric
     from ttp_lab.live import needs
     from ttp_lab.observe.outlets import Outlets
 
     outlets = Outlets.of(dashboard, collector)
-    needs.require(target)  # before the imports that only Linux has
-    from ttp_lab.live import fabric
-
     given = options.given(assigned, topology=topology, routing=routing, program=program, target=target)
-    wanted = prepare(scenario or "permutation", **given)
+    wanted = prepare_fabric(scenario, "embedded", **given)
+    needs.require(wanted.target)  # before the imports that only Linux has
+    from ttp_lab.live import fabric
+    from ttp_lab.live.control import dashboard_line
+
     report.print_remarks(wanted.topology.notes)
     with fabric.started(
-        wanted, name, lambda text: print(f"{text}...", file=sys.stderr), controller, outlets
+        wanted, name, lambda text: print(f"{text}...", file=sys.stderr), controller, outlets, stays_up=True
     ) as owner:
         print(owner.layout.summary(), flush=True)
-        if controller and outlets.dashboard:
-            print(f"dashboard: {owner.running().ask_controller('dashboard_url')}", flush=True)
+        planes = wanted.topology.planes
+        for plane in planes if controller and outlets.dashboard else ():
+            url = owner.running().ask_controller("dashboard_url", plane=plane)
+            print(dashboard_line(url, plane, len(planes)), flush=True)
         if incast:
             owner.running().incast("repeat")
         if prompt and sys.stdin.isatty():

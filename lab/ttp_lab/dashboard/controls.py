@@ -1,6 +1,7 @@
 """What the page can do to a fabric of `ttpfabric up`. The fabric's owner does it."""
 
 import asyncio
+import re
 import time
 from typing import Any
 
@@ -28,7 +29,9 @@ class Controls:
         def apply() -> str:
             fabric = running.find(self._fabric)
             topology, kind = fabric.layout.topology, FaultKind.CABLE_DOWN if cut else FaultKind.CABLE_UP
-            fault = fabric.apply(Fault(kind, 0, cable=topology.cable_named(cable)))
+            # A plane's controller takes each host's port for its first.
+            name = re.sub(r"^(h\d+):1-", r"\1-", cable)
+            fault = fabric.apply(Fault(kind, 0, cable=topology.cable_named(name)))
             return briefing.describe_fault(fault, topology)
 
         text = await asyncio.to_thread(apply)

@@ -7,6 +7,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
+from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -34,15 +35,19 @@ HEADERS = {
 
 
 class Server:
-    def __init__(self, api: Api, fabric: str | None) -> None:
-        """`fabric` is the name of the fabric of `ttpfabric up`, if the switches belong to one."""
-        self._api = api
+    def __init__(self, api: Api, fabric: str | None, planes: Sequence[Api] = ()) -> None:
+        """`fabric` is the name of the fabric of `ttpfabric up`, if the switches belong to one.
+
+        `planes` are the controllers of all planes, this one among them.
+        """
+        self._api, self._planes = api, list(planes) or [api]
         self.feed = api.shell.call(partial(feed.Feed, api.controller, api.ledger))
         self._controls = Controls(fabric, self.feed) if fabric else None
         self._secret = os.environ.get(TOKEN_VARIABLE)
         self._token = self._secret or secrets.token_urlsafe(24)
         self._own_name = ""
-        self._page = page({"live": {"routings": ROUTINGS, "controls": bool(fabric)}})
+        place = {"plane": self._planes.index(api) + 1, "planes": len(self._planes)}
+        self._page = page({"live": {"routings": ROUTINGS, "controls": bool(fabric), **place}})
 
     @contextlib.asynccontextmanager
     async def serving(self, places: Sequence[Address]) -> AsyncIterator[str]:
@@ -80,6 +85,7 @@ class Server:
         application.add_routes(
             [
                 web.get("/", self._index),
+                *(web.get(f"/plane/{n}", partial(_go_to, api)) for n, api in enumerate(self._planes, 1)),
                 web.get("/healthz", self._health),
                 web.get("/metrics", self._metrics),
                 web.get("/api/frames", self._frames),
@@ -155,6 +161,14 @@ class Server:
 
     async def _incast(self, _: web.Request) -> web.Response:
         return web.json_response(await checked_call(self._controls, "incast", {}))
+
+
+async def _go_to(api: Api, request: web.Request) -> web.Response:
+    """Another plane's page, by the name under which the browser knows this machine."""
+    if api.url is None:
+        raise LiveError("that plane's controller is starting")
+    there = request.url.origin().with_port(urlsplit(api.url).port)
+    return web.Response(status=302, headers={"Location": str(there)})
 
 
 async def _question(api: Api, name: str, request: web.Request) -> web.Response:

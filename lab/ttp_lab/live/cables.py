@@ -1,8 +1,11 @@
 """One end of a veth, and what can be done to the frames that leave it."""
 
+import contextlib
+import socket
 from dataclasses import dataclass
 
 from ttp_lab.live.namespace import Namespace
+from ttpoe.wire import announcement
 
 # Classic BPF, which every kernel with cls_bpf takes as text; netem is often missing.
 LOAD_RANDOM = "32 0 0 4294963256"  # ld [SKF_AD_OFF + SKF_AD_RANDOM]
@@ -30,6 +33,13 @@ class CableEnd:
     def set_loss(self, share: float) -> None:
         """Loses this share of the frames that leave here, at random and in silence."""
         self._set_filter(LOSS_FILTER, share)
+
+    def announce(self) -> None:
+        """At a host: makes it known to its leaf, as a NIC does when its cable comes up."""
+        with self.namespace.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as raw:
+            raw.bind((self.interface, 0))
+            with contextlib.suppress(OSError):  # its user has taken the interface down
+                raw.send(announcement(int.from_bytes(raw.getsockname()[4])))
 
     def _set_filter(self, number: str, loss: float) -> None:
         self.namespace.run("tc", "qdisc", "replace", "dev", self.interface, "clsact")

@@ -23,7 +23,7 @@ from ttp_lab.scenario import Scenario
 from ttp_native.cache import cache_root, content_key
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
-from ttpoe.live import Link, LinkError
+from ttpoe.live import LinkError
 from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
 
 TRIAL_S = 1.5
@@ -54,8 +54,8 @@ class Capacity:
 
 def fit(topology: Topology, target: str) -> Topology:
     """The topology with cables that the target can fill on this machine, with processor time to spare."""
-    found = capacity(topology, target)
-    return at_rate(topology, target, round_down(found.saturated_pps * PROFILES[target].share))
+    cable_pps = capacity(topology, target).saturated_pps / len(topology.planes)
+    return at_rate(topology, target, round_down(cable_pps * PROFILES[target].share))
 
 
 def at_rate(topology: Topology, target: str, rate_pps: float) -> Topology:
@@ -147,7 +147,7 @@ async def _trial(running: Running, trial: Scenario) -> Capacity:
     return Capacity(saturated_pps, max(1, round(round_trip_s / (2 * cables) * 1e9)))
 
 
-async def _round_trip_s(link: Link) -> float:
+async def _round_trip_s(link: hosts.Channel) -> float:
     await asyncio.sleep(0.005)
     transfer = await link.send(b"ping")
     return transfer.end_s - transfer.start_s
@@ -159,6 +159,6 @@ async def _flood(direction: Direction) -> int:
     end_s = time.monotonic() + TRIAL_S
     while time.monotonic() < end_s:
         await direction.sender.send(burst)
-        await direction.receiver.receive(2 * len(burst))
+        await direction.receiver.receive_exactly(len(burst))
         frames += BURST_FRAMES
     return frames

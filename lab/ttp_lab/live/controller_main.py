@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import os
 import pickle
+import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,8 +19,9 @@ from ttp_controller.core import Controller
 from ttp_controller.planner import Transfer
 from ttp_controller.transport import Transport
 from ttp_lab.briefing import sighting_of
+from ttp_lab.faults import Drain
 from ttp_lab.live import rpc
-from ttp_lab.live.control import ControlPlan, News, Progress, new_socket
+from ttp_lab.live.control import ControlPlan, News, Progress, dashboard_line, new_socket
 from ttp_lab.observe import ports
 from ttp_lab.observe.api import Api, checked_call
 from ttp_topologies.errors import InputError
@@ -41,6 +44,15 @@ class Service:
 
     def declare(self, job: str, phases: Iterable[Iterable[Transfer]]) -> None:
         self._call(partial(self._controller.declare, job, phases))
+
+    def drain(self, drain: Drain) -> None:
+        self._call(partial(self._controller.drain, *drain))
+
+    def pid(self) -> int:
+        return os.getpid()
+
+    def die(self) -> None:
+        os._exit(128 + signal.SIGKILL)  # the first process of a container is deaf to its own SIGKILL
 
     def api(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         return asyncio.run_coroutine_threadsafe(checked_call(self._api, name, arguments), self._loop).result()
@@ -75,25 +87,32 @@ class Service:
         )
 
 
-async def serve(plan: ControlPlan, folder: Path | None, tls: finsy.GRPCCredentialsTLS | None = None) -> None:
-    """Runs until it is cancelled, logging each decision to standard error. `folder` is the fabric's."""
+async def serve(
+    plans: Sequence[ControlPlan], folder: Path | None, tls: finsy.GRPCCredentialsTLS | None = None
+) -> None:
+    """A controller for each plane, until this is cancelled. `folder` is the fabric's.
+
+    Each decision is logged to standard error.
+    """
     logging.basicConfig(format="%(asctime)s.%(msecs)03d %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("ttp_controller").setLevel(logging.INFO)
     logging.getLogger("finsy").setLevel(logging.CRITICAL)  # the transport reports what matters
-    transport = Transport(Controller(plan.switches, ttp_p4.load(plan.program), plan.options), tls)
-    api = Api(transport)
+    transports = [Transport(Controller(p.switches, ttp_p4.load(p.program), p.options), tls) for p in plans]
+    apis = [Api(transport) for transport in transports]
     async with contextlib.AsyncExitStack() as stack:
-        if plan.outlets.collector:
-            stack.enter_context(api.ledger.forwarding(plan.outlets.collector))
-        if plan.outlets.dashboard:
-            from ttp_lab.dashboard.server import Server  # a run's own controller need not load it
+        for plane, (plan, api) in enumerate(zip(plans, apis, strict=True), 1):
+            if plan.outlets.collector:
+                stack.enter_context(api.ledger.forwarding(plan.outlets.collector))
+            if plan.outlets.dashboard:
+                from ttp_lab.dashboard.server import Server  # a run's own controller need not load it
 
-            server = Server(api, folder.name if folder else None)
-            api.url = await stack.enter_async_context(server.serving(plan.outlets.dashboard))
-            logging.getLogger("ttp_controller").info("dashboard: %s", api.url)
+                server = Server(api, folder.name if folder else None, apis)
+                api.url = await stack.enter_async_context(server.serving(plan.outlets.dashboard))
+                logging.getLogger("ttp_controller").info(dashboard_line(api.url, plane, len(plans)))
         if folder:
-            stack.enter_context(rpc.serving(Service(transport, api), new_socket(folder)))
-        await transport.run()
+            for plane, service in enumerate(map(Service, transports, apis), 1):
+                stack.enter_context(rpc.serving(service, new_socket(folder, plane), at_once=True))
+        await asyncio.gather(*(transport.run() for transport in transports))
 
 
 if __name__ == "__main__":

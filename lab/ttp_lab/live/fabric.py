@@ -1,31 +1,27 @@
 """Starting a whole live fabric, as its owner."""
 
 import contextlib
-import socket
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
 import ttp_p4
 from ttp_controller.pipeline import Pipeline
-from ttp_lab import briefing
 from ttp_lab.faults import Fault
-from ttp_lab.live import control, nodes, rpc, wiring
+from ttp_lab.live import control, control_plans, nodes, rpc, wiring
 from ttp_lab.live.children import START_TIMEOUT_S, Child
-from ttp_lab.live.control import ControllerProcess, ControlPlan, Progress
+from ttp_lab.live.control import ControllerProcess, Progress
 from ttp_lab.live.errors import LiveError
 from ttp_lab.live.incast import Incast, Mode
 from ttp_lab.live.injector import Injector
 from ttp_lab.live.launch import empty_network
 from ttp_lab.live.layout import Layout
-from ttp_lab.live.running import Running, owner_socket
+from ttp_lab.live.running import STAYS_UP_FILE, Running, owner_socket
 from ttp_lab.live.switches import LiveTarget, Switches
 from ttp_lab.observe.outlets import Outlets
 from ttp_lab.scenario import Scenario
-from ttp_topologies.graph import host_mac
-from ttpoe.wire import announcement
 
 # Once all switches are connected, discovery takes a few round trips.
 DISCOVERY_TIMEOUT_S = 60.0
@@ -44,13 +40,13 @@ class Owner:
     own_incast: Incast
 
     def running(self) -> Running:
-        return Running(self.layout, self.controller.plan)
+        return Running(self.layout, self.controller.plans)
 
     def apply(self, fault: Fault) -> Fault:
         return self.injector.apply(fault)
 
     def start_counting(self) -> None:
-        self.injector.start_counting()
+        self.injector.busiest.start_counting()
 
     def incast(self, mode: Mode | None) -> dict[str, str]:
         if mode:
@@ -74,18 +70,21 @@ def started(
     stage: Callable[[str], None],
     with_controller: bool = True,
     outlets: Outlets | None = None,
+    stays_up: bool = False,
 ) -> Iterator[Owner]:
-    """The scenario's fabric, without its flows and faults. With a controller, it is ready to carry them."""
+    """The scenario's fabric, without its flows and faults. With a controller, it is ready to carry them.
+
+    Unless it `stays_up`, other commands join it only by its name.
+    """
     topology, target = scenario.topology, cast(LiveTarget, scenario.target)
     wiring.check(topology)
     if with_controller:  # a program that the controller can't use is refused before anything starts
-        Pipeline(ttp_p4.load(_program_folder(scenario)))
+        Pipeline(ttp_p4.load(Path(scenario.program) if scenario.program else None))
     with empty_network(target, name) as (claim, net, switches), contextlib.ExitStack() as stack:
         stage("making the Mininet network")
         layout = wiring.build(net, claim, topology, target, scenario.counting)
-        controller = ControllerProcess(
-            claim, replace(_control_plan(scenario, layout), outlets=outlets or Outlets())
-        )
+        plans = control_plans.of_scenario(scenario, lambda switch: layout.switches[switch].address)
+        controller = ControllerProcess(claim, control_plans.with_outlets(plans, outlets or Outlets()))
         stack.callback(controller.kill)
         if with_controller:
             controller.start()
@@ -98,17 +97,10 @@ def started(
         if with_controller:
             stage("discovering and programming the fabric")
             _discover(owner)
+        if stays_up:
+            (claim.folder / STAYS_UP_FILE).touch()
         stack.enter_context(rpc.serving(owner, owner_socket(claim)))
         yield owner
-
-
-def _control_plan(scenario: Scenario, layout: Layout) -> ControlPlan:
-    specs = briefing.switch_specs(layout.topology, lambda name: layout.switches[name].address)
-    return ControlPlan(specs, briefing.options(scenario), _program_folder(scenario))
-
-
-def _program_folder(scenario: Scenario) -> Path | None:
-    return Path(scenario.program).absolute() if scenario.program else None
 
 
 def _discover(owner: Owner) -> None:
@@ -140,7 +132,6 @@ def _await(
 
 
 def _announce(layout: Layout) -> None:
-    for host, name in enumerate(layout.topology.hosts):
-        end = layout.end(name)
-        with end.namespace.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as raw:
-            raw.sendto(announcement(host_mac(host)), (end.interface, 0))
+    for name in layout.topology.hosts:
+        for plane in layout.topology.planes:
+            layout.end(name, plane).announce()

@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import replace
 
 from ttp_lab.endpoints import common_settings
+from ttp_lab.live.cables import CableEnd
 from ttp_lab.live.children import prioritised
 from ttp_lab.live.errors import LiveError
 from ttp_lab.live.layout import Layout
 from ttp_lab.live.switches import Discipline
 from ttp_topologies.graph import Topology, host_mac, host_name
-from ttpoe.live import Endpoint, Link, open_socket
+from ttpoe.live import Bond, Endpoint, Link, Stream, open_socket
+from ttpoe.nic import Counters
 from ttpoe.settings import Settings
 from ttpoe.wire import MAX_PAYLOAD_BYTES
 
@@ -21,13 +23,18 @@ MIN_TIMEOUT_S = 0.02
 # A controller or a switch takes seconds to restart, however fast the cables are.
 MIN_GIVE_UP_S = 10.0
 
+Channel = Link | Stream
+
 
 class Hosts:
-    def __init__(self, endpoints: dict[int, Endpoint]) -> None:
+    def __init__(self, endpoints: dict[int, Endpoint | Bond]) -> None:
         self.endpoints = endpoints
 
-    async def link(self, host: int, peer: int, vc: int) -> Link:
-        """This host's end of its TTP link with the peer."""
+    def totals(self) -> Counters:
+        return sum((endpoint.totals() for endpoint in self.endpoints.values()), Counters())
+
+    async def link(self, host: int, peer: int, vc: int) -> Channel:
+        """This host's end of its TTP link with the peer, or with several planes, of its stream."""
         return await self.endpoints[host].connect(host_mac(peer), vc)
 
 
@@ -43,15 +50,13 @@ def settings(
 @contextlib.asynccontextmanager
 async def running(layout: Layout, hosts: Iterable[int], common: Settings) -> AsyncIterator[Hosts]:
     """Endpoints on these hosts, each paced at its own cable's rate."""
-    topology = layout.topology
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(prioritised())
         endpoints = {}
         for host in hosts:
             stack.enter_context(_reserved(layout, host))
-            cable = topology.cables[topology.ports[host_name(host)][1].cable]
-            endpoint = Endpoint(_socket(layout, host), replace(common, rate_bps=cable.rate_bps))
-            endpoints[host] = await stack.enter_async_context(endpoint)
+            endpoints[host] = _endpoint(layout, host_name(host), common)
+            await stack.enter_async_context(endpoints[host])
         yield Hosts(endpoints)
 
 
@@ -66,7 +71,14 @@ def _reserved(layout: Layout, host: int) -> Iterator[None]:
         yield
 
 
-def _socket(layout: Layout, host: int) -> socket.socket:
-    end = layout.end(host_name(host))
+def _endpoint(layout: Layout, host: str, common: Settings) -> Endpoint | Bond:
+    topology = layout.topology
+    sockets = [_socket(layout.end(host, plane)) for plane in topology.planes]
+    cables = [topology.cables[topology.ports[host][plane].cable] for plane in topology.planes]
+    each = [replace(common, rate_bps=cable.rate_bps) for cable in cables]
+    return Bond(sockets, each) if len(sockets) > 1 else Endpoint(sockets[0], each[0])
+
+
+def _socket(end: CableEnd) -> socket.socket:
     with end.namespace.entered():
         return open_socket(end.interface)

@@ -1,15 +1,18 @@
 """Faults, done to a live fabric."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ttp_lab.faults import BUSIEST, Fault, FaultKind, at_busiest
+from ttp_controller.config import ConfigError
+from ttp_lab.faults import ORDERS, Busiest, Fault, FaultKind, drain_of, parts_of
+from ttp_lab.live import control
 from ttp_lab.live.cables import CableEnd
 from ttp_lab.live.control import ControllerProcess
 from ttp_lab.live.errors import LiveError
 from ttp_lab.live.layout import Layout
+from ttp_lab.live.rpc import NoAnswerError
 from ttp_lab.live.switches import QueueLimit, Switches
-from ttp_topologies.errors import InputError
 
 
 class Injector:
@@ -20,22 +23,21 @@ class Injector:
         # With the limits that slow cables have now, which a rebooted switch must get too.
         self._plans = dict(layout.switches)
         self._stopped: set[str] = set()
+        self._cut_cables: set[int] = set()
+        self._gone_hosts: set[str] = set()
         self._deaths: list[str] = []
-        self._last_busiest: int | None = None
         self._lock = threading.Lock()
-        self.start_counting()
-
-    def start_counting(self) -> None:
-        """The busiest cable is the one that carries most from now on."""
-        self._earlier_bytes = self._layout.sent_bytes()
+        self.busiest = Busiest(layout.topology, layout.sent_bytes)
 
     def apply(self, fault: Fault) -> Fault:
-        """Gives the fault back, with the cable that BUSIEST stood for."""
+        """Gives the fault back, with the cable that BUSIEST stood for, and with its refusal if any."""
         self.deaths()
         with self._lock:
-            fault = self._resolved(fault) if fault.cable == BUSIEST else fault
+            fault = self.busiest.resolved(fault)
+            if fault.kind in ORDERS:
+                return replace(fault, refusal=self._drain(fault))
             if fault.cable is None:
-                self._apply_to_node(fault)
+                self._apply_to_nodes(parts_of(fault, self._layout.topology))
             else:
                 self._apply_to_cable(fault, fault.cable)
         return fault
@@ -48,27 +50,24 @@ class Injector:
                     if child.name not in self._plans:  # it served all switches
                         raise LiveError(death)
                     self._deaths.append(death)
-                    self._apply_to_node(Fault(FaultKind.SWITCH_STOP, 0, node=child.name))
+                    self._apply_to_nodes([Fault(FaultKind.SWITCH_STOP, 0, node=child.name)])
             if self._controller.child and (death := self._controller.child.death()):
                 self._deaths.append(death)
                 self._controller.kill()
             return list(self._deaths)
 
-    def _resolved(self, fault: Fault) -> Fault:
-        if fault.kind == FaultKind.CABLE_UP:
-            if self._last_busiest is None:
-                raise InputError("no cable was chosen as the busiest yet")
-            return replace(fault, cable=self._last_busiest)
-        fault = at_busiest(fault, self._layout.topology, self._layout.sent_bytes() - self._earlier_bytes)
-        self._last_busiest = fault.cable
-        return fault
+    def _drain(self, order: Fault) -> str:
+        drain = drain_of(order, self._layout.topology)
+        try:
+            control.ask(self._layout.claim, self._layout.topology.plane_of[drain.switch], "drain", drain)
+        except (NoAnswerError, ConfigError) as error:
+            return str(error)
+        return ""
 
     def _apply_to_cable(self, fault: Fault, index: int) -> None:
         cable = self._layout.topology.cables[index]
         for end in self._layout.ends[index]:
             match fault.kind:
-                case FaultKind.CABLE_DOWN:
-                    end.set_cut(True)
                 case FaultKind.CABLE_ONE_WAY if end.node == fault.node:
                     end.set_loss(1.0)
                 case FaultKind.CABLE_LOSSY:
@@ -76,25 +75,41 @@ class Injector:
                 case FaultKind.CABLE_SLOW:
                     self._set_rate(end, fault.rate_bps, cable.buffer_frames)
                 case FaultKind.CABLE_UP:
-                    end.set_cut(False)
                     end.set_loss(cable.loss)
                     self._set_rate(end, cable.rate_bps, cable.buffer_frames)
+        if fault.kind in (FaultKind.CABLE_DOWN, FaultKind.CABLE_UP):
+            (self._cut_cables.add if fault.kind == FaultKind.CABLE_DOWN else self._cut_cables.discard)(index)
+            self._refresh(index)
 
-    def _apply_to_node(self, fault: Fault) -> None:
-        match fault.kind:
-            case FaultKind.SWITCH_STOP if fault.node not in self._stopped:
-                self._switches.stop(self._plans[fault.node])
-                self._stopped.add(fault.node)
-            case FaultKind.SWITCH_START if fault.node in self._stopped:
-                self._switches.start([self._plans[fault.node]])
-                self._stopped.remove(fault.node)
+    def _apply_to_nodes(self, faults: Sequence[Fault]) -> None:
+        """They are all of one kind."""
+        kind, nodes = faults[0].kind, [fault.node for fault in faults]
+        match kind:
+            case FaultKind.SWITCH_STOP:
+                for switch in (node for node in nodes if node not in self._stopped):
+                    self._switches.stop(self._plans[switch])
+                    self._stopped.add(switch)
+            case FaultKind.SWITCH_START:
+                self._switches.start([self._plans[node] for node in nodes if node in self._stopped])
+                self._stopped.difference_update(nodes)
             case FaultKind.CONTROLLER_KILL:
-                self._controller.kill()
+                self._controller.kill_whichever_is_in_charge()
             case FaultKind.CONTROLLER_START:
                 self._controller.start()
             case FaultKind.HOST_DOWN | FaultKind.HOST_UP:
-                for end in self._layout.ends[self._layout.topology.ports[fault.node][1].cable]:
-                    end.set_cut(fault.kind == FaultKind.HOST_DOWN)
+                (host,) = nodes
+                (self._gone_hosts.add if kind == FaultKind.HOST_DOWN else self._gone_hosts.discard)(host)
+                for port in self._layout.topology.ports[host].values():
+                    self._refresh(port.cable)
+
+    def _refresh(self, index: int) -> None:
+        """A cable is dead while it is cut, and while its host is gone."""
+        a, b = self._layout.ends[index]
+        is_dead = index in self._cut_cables or a.node in self._gone_hosts
+        for end in (a, b):
+            end.set_cut(is_dead)
+        if not is_dead and a.node not in self._plans:
+            a.announce()
 
     def _set_rate(self, end: CableEnd, rate_bps: int, buffer_frames: int) -> None:
         if end.node not in self._plans:  # a host paces itself

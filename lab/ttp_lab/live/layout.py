@@ -43,10 +43,11 @@ class Layout:
     def summary(self) -> str:
         topology = self.topology
         rate_bps = topology.host_rate_bps
+        planes = f" in {len(topology.planes)} planes" if len(topology.planes) > 1 else ""
         return (
             f"fabric {self.claim.name!r} is up: {topology.name} on {self.target}, "
             f"{topology.host_count} hosts at {format_rate(rate_bps)} "
-            f"({rate_bps / FULL_FRAME_BITS:,.0f} frames/s), {len(topology.switches)} switches; "
+            f"({rate_bps / FULL_FRAME_BITS:,.0f} frames/s), {len(topology.switches)} switches{planes}; "
             f"logs are in {self.claim.folder}"
         )
 

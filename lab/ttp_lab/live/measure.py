@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
 import grpc
 import numpy as np
@@ -60,20 +60,23 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
             raise LiveError(str(error)) from None
         await asyncio.to_thread(_declare, fabric, scenario)
         earlier_moves = await asyncio.to_thread(_count_moves, fabric)
+        # Streams open with a few frames of their own.
+        earlier = endpoints.totals()
         run = _Run(fabric, scenario, directions, observer)
         await run.all_steps()
         ended_s = time.monotonic()
-        totals = sum((endpoint.totals() for endpoint in endpoints.endpoints.values()), Counters())
+        totals = endpoints.totals()
         late_s = max(endpoint.late_s for endpoint in endpoints.endpoints.values())
     moves = await asyncio.to_thread(_count_moves, fabric)
     watch = run.watch
     verdict = processor.judge(watch.uses, late_s, processor.usable_cores())
+    notes = briefing.fault_notes(scenario, watch.faults, is_complete=not run.errors)
     return Measurements(
         start_s=run.start_s - watch.origin_s,
         end_s=run.end_s - watch.origin_s,
         delivered_bytes=run.delivered_bytes,
         longest_stall_s=run.longest_stall_s,
-        frames=_frame_counts(totals),
+        frames=_frame_counts(totals, earlier),
         # A switch that was rebooted counts from 0 again.
         moves=sum(max(0, count - earlier_moves.get(name, 0)) for name, count in moves.items()),
         setup_wall_s=watch.origin_s - began_s,
@@ -81,7 +84,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         round_trips=run.round_trips,
         events=sorted(watch.events, key=lambda event: event.time_s),
         errors=watch.deaths + run.errors,
-        notes=[_limit_note(scenario)] if verdict.processor_limited else [],
+        notes=notes + [_limit_note(scenario)] * verdict.processor_limited,
         details=asdict(verdict),
     )
 
@@ -147,9 +150,10 @@ class _Run:
 
 
 def _declare(fabric: Running, scenario: Scenario) -> None:
-    jobs = scenario.declarations()
+    jobs, planes = scenario.declarations(), scenario.topology.planes
     for job, phases in jobs.items():
-        fabric.ask_controller("declare", job, briefing.by_mac(phases))
+        for plane in planes:
+            fabric.ask_controller("declare", job, briefing.by_mac(phases, plane, len(planes)), plane=plane)
     deadline_s = time.monotonic() + DECLARE_TIMEOUT_S
     while jobs and not control.progress(fabric.layout.claim).ready:
         if time.monotonic() > deadline_s:
@@ -159,7 +163,7 @@ def _declare(fabric: Running, scenario: Scenario) -> None:
 
 def _count_moves(fabric: Running) -> dict[str, int]:
     """By the counters of each leaf that answers. The controller is not asked, since it may be dead."""
-    program = ttp_p4.load(fabric.control_plan.program)
+    program = ttp_p4.load(fabric.control_plans[0].program)
     pipeline = Pipeline(program)
     entities = [pipeline.counter("events", index) for index in range(len(pipeline.events))]
     moves = {}
@@ -173,15 +177,16 @@ def _count_moves(fabric: Running) -> dict[str, int]:
     return moves
 
 
-def _frame_counts(totals: Counters) -> FrameCounts:
+def _frame_counts(totals: Counters, earlier: Counters) -> FrameCounts:
     """What was sent and never arrived was dropped, whether by a queue, a table or a cable."""
-    arrived = totals.delivered_frames + totals.gap_frames + totals.duplicate_frames
+    new = Counters(*np.subtract(astuple(totals), astuple(earlier)).astype(int).tolist())
+    arrived = new.delivered_frames + new.gap_frames + new.duplicate_frames
     return FrameCounts(
-        delivered=totals.delivered_frames,
-        dropped=max(0, totals.sent_frames - arrived),
-        replayed=totals.replayed_frames,
-        reordered=totals.reordered_frames,
-        marked=totals.marked_frames,
+        delivered=new.delivered_frames,
+        dropped=max(0, new.sent_frames - arrived),
+        replayed=new.replayed_frames,
+        reordered=new.reordered_frames,
+        marked=new.marked_frames,
     )
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from ttp_lab.live import hosts
 from ttp_lab.live.errors import LiveError
+from ttp_lab.live.hosts import Channel
 from ttp_lab.live.layout import Layout
 from ttp_topologies.errors import InputError
 from ttpoe.latency import Histogram
-from ttpoe.live import Link, LinkError, Transfer
+from ttpoe.live import LinkError, Transfer
 from ttpoe.wire import MAX_PAYLOAD_BYTES
 
 REPORT_INTERVAL_S = 1.0
@@ -34,7 +35,7 @@ class Interval:
 
 
 class _Meter:
-    def __init__(self, link: Link, origin_s: float) -> None:
+    def __init__(self, link: Channel, origin_s: float) -> None:
         self._link, self._origin_s = link, origin_s
         self._start_s, self._counters, self._latency = 0.0, link.counters(), link.latency.counts.copy()
 
@@ -96,7 +97,7 @@ async def _report(meter: _Meter, origin_s: float, report: Callable[[Interval], N
         report(meter.lap())
 
 
-async def _stream(sender: Link, receiver: Link, block: bytes, end_s: float) -> None:
+async def _stream(sender: Channel, receiver: Channel, block: bytes, end_s: float) -> None:
     under_way: deque[asyncio.Future[Transfer]] = deque(sender.send(block) for _ in range(BLOCKS_AHEAD))
     try:
         while under_way:

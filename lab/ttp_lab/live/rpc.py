@@ -6,9 +6,10 @@ Arguments are pickled, which is safe here because only the fabric's own user can
 import contextlib
 import socket
 import socketserver
+import struct
 import threading
 from collections.abc import Iterator
-from multiprocessing.connection import Client, Connection
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,24 @@ class NoAnswerError(LiveError):
     """The process has not begun to listen, or has ended."""
 
 
+class SilentError(NoAnswerError):
+    """The process is there, but hangs."""
+
+
+class _ThreadingServer(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+
+
 @contextlib.contextmanager
-def serving(service: object, path: Path) -> Iterator[None]:
-    """Answers calls to the service's methods, one at a time, in a thread."""
+def serving(service: object, path: Path, at_once: bool = False) -> Iterator[None]:
+    """Answers calls to the service's methods in a thread: one at a time, unless `at_once`."""
 
     def answer(request: socket.socket, *_: object) -> Any:
         with Connection(request.dup().detach()) as connection, contextlib.suppress(EOFError, OSError):
             connection.send(_outcome(service, *connection.recv()))
 
     path.unlink(missing_ok=True)
-    with socketserver.UnixStreamServer(str(path), answer) as server:
+    with (_ThreadingServer if at_once else socketserver.UnixStreamServer)(str(path), answer) as server:
         threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
         try:
             yield
@@ -37,12 +46,19 @@ def serving(service: object, path: Path) -> Iterator[None]:
             path.unlink(missing_ok=True)
 
 
-def call(path: Path, method: str, *arguments: object) -> Any:
-    """The method's result; an exception in it is raised here."""
+def call(path: Path, method: str, *arguments: object, timeout_s: int = 0) -> Any:
+    """The method's result; an exception in it is raised here. A timeout of 0 is none."""
     try:
-        with Client(str(path), family="AF_UNIX") as connection:
-            connection.send((method, arguments))
-            result, error = connection.recv()
+        with socket.socket(socket.AF_UNIX) as sock:
+            # Unlike settimeout, these leave the descriptor blocking, as Connection needs it.
+            for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+                sock.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", timeout_s, 0))
+            sock.connect(str(path))
+            with Connection(sock.detach()) as connection:
+                connection.send((method, arguments))
+                result, error = connection.recv()
+    except BlockingIOError as cause:
+        raise SilentError(f"nothing answered at {path} for {timeout_s} s") from cause
     except (EOFError, OSError) as cause:
         raise NoAnswerError(f"nothing answers at {path}") from cause
     if error is not None:

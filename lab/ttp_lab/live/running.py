@@ -13,12 +13,16 @@ from ttp_lab.live.errors import LiveError
 from ttp_lab.live.incast import Mode
 from ttp_lab.live.layout import Layout
 from ttp_lab.live.state import FABRIC_VARIABLE, Claim
+from ttp_topologies.errors import InputError
+
+STAYS_UP_FILE = "stays-up"
 
 
 @dataclass(frozen=True)
 class Running:
     layout: Layout
-    control_plan: ControlPlan
+    #: One for each plane.
+    control_plans: Sequence[ControlPlan]
 
     def apply(self, fault: Fault) -> Fault:
         """Gives the fault back, with the cable that BUSIEST stood for."""
@@ -44,9 +48,14 @@ class Running:
         state: dict[str, str] = self._ask_owner("incast", mode)
         return state
 
-    def ask_controller(self, method: str, *arguments: object) -> Any:
-        """Calls a method of `controller_main.Service`."""
-        return control.ask(self.layout.claim, method, *arguments)
+    def ask_controller(self, method: str, *arguments: object, plane: int | None = None) -> Any:
+        """Calls a method of `controller_main.Service`. The plane may be left out if there is only one."""
+        planes = self.layout.topology.planes
+        if plane not in planes and (plane is not None or len(planes) > 1):
+            raise InputError(
+                f"choose a plane from 1 to {len(planes)} of the fabric {self.layout.claim.name!r}"
+            )
+        return control.ask(self.layout.claim, plane or 1, method, *arguments)
 
     def _ask_owner(self, method: str, *arguments: object) -> Any:
         return rpc.call(owner_socket(self.layout.claim), method, *arguments)
@@ -57,12 +66,13 @@ def owner_socket(claim: Claim) -> Path:
 
 
 def find(name: str | None = None) -> Running:
-    """The fabric of this name. Without one: the fabric whose shell we are in, or else the only one."""
+    """The fabric of this name. Without one: the one whose shell we are in, or else the only one of `up`."""
     name = name or os.environ.get(FABRIC_VARIABLE)
     claims = [claim for claim in state.running() if owner_socket(claim).exists()]
-    matching = [claim for claim in claims if name in (None, claim.name)]
+    lasting = [claim for claim in claims if (claim.folder / STAYS_UP_FILE).exists()]
+    matching = [claim for claim in claims if claim.name == name] if name else lasting
     if len(matching) != 1:
-        raise LiveError(_why_not_one(name, [claim.name for claim in claims]))
+        raise LiveError(_why_not_one(name, [claim.name for claim in lasting]))
     found: Running = rpc.call(owner_socket(matching[0]), "running")
     return found
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from ttp_lab.contents import Contents
 from ttp_lab.flows import ACKED, PS_PER_S, RECEIVED, Flows, Ints
-from ttp_lab.live.hosts import Hosts
+from ttp_lab.live.hosts import Channel, Hosts
 from ttpoe.latency import Histogram
-from ttpoe.live import Link, LinkError
+from ttpoe.live import LinkError
 
 
 class Direction(NamedTuple):
     """The two ends of a TTP link, as one direction uses them."""
 
-    sender: Link
-    receiver: Link
+    sender: Channel
+    receiver: Channel
 
 
 async def open_directions(hosts: Hosts, flows: Flows) -> list[Direction]:
@@ -93,7 +93,7 @@ class Step:
             self.end_s[flow], self.longest_stall_s[flow] = transfer.end_s, transfer.longest_stall_s
             self._happened(2 * flow + ACKED)
 
-    async def _receive(self, flow: int, link: Link) -> None:
+    async def _receive(self, flow: int, link: Channel) -> None:
         data = bytearray(int(self._flows.size_bytes[flow]))
         try:
             await link.receive_into(data)

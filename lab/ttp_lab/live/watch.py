@@ -31,14 +31,14 @@ class Watch:
         self.deaths: list[str] = []
         self._earlier_deaths = len(fabric.deaths())
         self._events_shown = 0
-        self._faults: tuple[Fault, ...] = ()
-        self._decided_ns = time.monotonic_ns()
+        self.faults: tuple[Fault, ...] = ()
+        self._decided_ns = dict.fromkeys(fabric.layout.topology.planes, time.monotonic_ns())
         self._earlier_bytes = fabric.layout.sent_bytes()
 
     def note(self, fault: Fault) -> None:
         text = briefing.describe_fault(fault, self._fabric.layout.topology)
         self.events.append(Event(time.monotonic() - self.origin_s, "fault", text))
-        self._faults += (fault,)
+        self.faults += (fault,)
 
     async def until(self, finished: asyncio.Future[None], number: int, step: Step) -> None:
         """Watches one step. Raises if all switches have died."""
@@ -55,11 +55,22 @@ class Watch:
         self.deaths = self._fabric.deaths()[self._earlier_deaths :]
         return processor.read([os.getpid(), *self._fabric.pids()])
 
+    def _take_news(self) -> control.News:
+        """Of all planes."""
+        whole = control.News()
+        for plane, since_ns in self._decided_ns.items():
+            news = control.news(self._fabric.layout.claim, plane, since_ns)
+            self._decided_ns[plane] = max(since_ns, news.time_ns)
+            whole.decisions.extend(news.decisions)
+            whole.sightings.extend(news.sightings)
+            whole.queue_frames.update(news.queue_frames)
+            whole.dropped_frames.update(news.dropped_frames)
+        return whole
+
     async def _look(self, number: int, step: Step) -> None:
         layout = self._fabric.layout
-        news = await asyncio.to_thread(control.news, layout.claim, self._decided_ns)
+        news = await asyncio.to_thread(self._take_news)
         self.events += [briefing.event_of(decision, self.origin_s * 1e9) for decision in news.decisions]
-        self._decided_ns = max(self._decided_ns, news.time_ns)
         if self._observer.interval_s is None:
             return
         sample = Sample(
@@ -72,7 +83,7 @@ class Watch:
             round_trips=np.stack([histogram.counts for histogram in step.round_trips().values()]),
             events=self.events[self._events_shown :],
             sightings=[each for each in news.sightings if each.link in self._observer.followed],
-            faults=self._faults,
+            faults=self.faults,
         )
         self._events_shown = len(self.events)
         self._observer.sample(sample)

@@ -1,5 +1,7 @@
 """A Topology as a Mininet network."""
 
+from ipaddress import IPv4Address
+
 from ttp_lab.live import nodes
 from ttp_lab.live.cables import CableEnd
 from ttp_lab.live.layout import Layout
@@ -21,8 +23,6 @@ def check(topology: Topology) -> None:
             f"{topology.name} has {topology.host_count} hosts and {len(topology.switches)} switches; a live "
             f"target takes {MAX_LIVE_HOSTS} and {MAX_LIVE_SWITCHES}, so use `--target sim`"
         )
-    if any(len(topology.ports[host]) > 1 for host in topology.hosts):
-        raise InputError(f"{topology.name} has several planes, which only `--target sim` runs")
 
 
 def build(
@@ -31,14 +31,14 @@ def build(
     """Makes the hosts and cables, and plans the switches without starting them."""
     device_ids = {name: number for number, name in enumerate(topology.switches, start=1)}
     for index, name in enumerate(topology.hosts):
-        net.add_host(name, f"{host_ip(index)}/8")
+        net.add_host(name, _address(topology, index, 1))
     for name, device_id in device_ids.items():
         net.add_switch(name, device_id)
 
     def end(node: str, port: int) -> CableEnd:
         if node in device_ids:
             return CableEnd(node, port, _interface(node, device_ids[node], port), net.switch_namespace)
-        return CableEnd(node, port, f"{node}-eth0", net[node].namespace)
+        return CableEnd(node, port, f"{node}-eth{port - 1}", net[node].namespace)
 
     ends = [(end(cable.a, cable.a_port), end(cable.b, cable.b_port)) for cable in topology.cables]
     for a, b in ends:
@@ -47,6 +47,13 @@ def build(
     layout.switches.update({name: _plan(layout, name, number) for name, number in device_ids.items()})
     _configure(net, layout)
     return layout
+
+
+def _address(topology: Topology, host: int, plane: int) -> str:
+    """Each plane is a subnet: 10.0.0.0/16, 10.1.0.0/16 and so on."""
+    if len(topology.planes) == 1:
+        return f"{host_ip(host)}/8"
+    return f"{IPv4Address(host_ip(host)) + (plane - 1 << 16)}/16"
 
 
 def _interface(switch: str, device_id: int, port: int) -> str:
@@ -60,7 +67,7 @@ def _join(net: nodes.Network, a: CableEnd, b: CableEnd, topology: Topology) -> N
     net.addLink(
         a.node,
         b.node,
-        port1=a.port if host is None else 0,
+        port1=a.port if host is None else a.port - 1,
         port2=b.port,
         intfName1=a.interface,
         intfName2=b.interface,
@@ -88,10 +95,14 @@ def _plan(layout: Layout, name: str, device_id: int) -> SwitchPlan:
 def _configure(net: nodes.Network, layout: Layout) -> None:
     at_switches = [name for plan in layout.switches.values() for name in plan.interfaces.values()]
     nodes.bring_up(net.switch_namespace, at_switches, FABRIC_MTU)
-    for end in map(layout.end, layout.topology.hosts):
+    topology = layout.topology
+    at_hosts = [layout.end(host, plane) for host in topology.hosts for plane in topology.planes]
+    for end in at_hosts:
         nodes.disable_offloads(end.namespace, end.interface)
         nodes.bring_up(end.namespace, [end.interface], HOST_MTU)
     net.build()
+    for end in (end for end in at_hosts if end.port > 1):
+        net[end.node].setIP(_address(topology, topology.host_index[end.node], end.port), intf=end.interface)
     for cable, ends in zip(layout.topology.cables, layout.ends, strict=True):
         for end in ends if cable.loss else ():
             end.set_loss(cable.loss)

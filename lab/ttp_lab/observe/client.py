@@ -17,7 +17,14 @@ QUESTIONS = ("status", "trace", "blame")
 ORDERS = ("declare", "drain", "routing")
 
 
-def call(name: str, *, fabric: str | None = None, url: str | None = None, **arguments: Any) -> dict[str, Any]:
+def call(
+    name: str,
+    *,
+    fabric: str | None = None,
+    url: str | None = None,
+    plane: int | None = None,
+    **arguments: Any,
+) -> dict[str, Any]:
     """At a dashboard's address, or else through the folder of a fabric that is up on this machine."""
     if fabric and url:
         raise InputError("give either --fabric or --url")
@@ -25,7 +32,7 @@ def call(name: str, *, fabric: str | None = None, url: str | None = None, **argu
     if url is None:
         from ttp_lab.live.running import find
 
-        answer: dict[str, Any] = find(fabric).ask_controller("api", name, arguments)
+        answer: dict[str, Any] = find(fabric).ask_controller("api", name, arguments, plane=plane)
         return answer
     base = (url if "://" in url else f"http://{url}").partition("#")[0].rstrip("/")
     if not base.startswith(("http://", "https://")):

@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 
 from finsy.proto import p4r
 
+from ttp_controller.config import ConfigError
 from ttp_controller.core import Controller
 from ttp_controller.decisions import Decision
 from ttp_controller.requests import Read, Request, Send, Write
 from ttp_controller.timing import NEVER
+from ttp_lab.faults import Drain
 from ttp_lab.sim.network import Network, Tapped
 from ttp_lab.sim.timeline import Timeline
 from ttp_switch.p4runtime.device import Device
@@ -65,6 +67,17 @@ class ControlPlane:
         self.is_alive, self._tick_ps, self._decisions_taken = True, NEVER, 0
         for name in self.devices:
             self._tell(Controller.connected, name)
+
+    def drain(self, drain: Drain) -> str:
+        """Why the order was not taken, if it wasn't."""
+        if not self.is_alive:
+            return "there is no controller"
+        try:
+            self.controller.drain(*drain, self._network.now_ps // 1000)
+        except ConfigError as error:
+            return str(error)
+        self.dispatch(self._network.now_ps)
+        return ""
 
     def take_decisions(self) -> list[Decision]:
         self._collect_decisions()

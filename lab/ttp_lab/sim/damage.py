@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ttp_lab.faults import BUSIEST, Fault, FaultKind, at_busiest
+from ttp_lab.faults import ORDERS, Busiest, Fault, FaultKind, drain_of, parts_of
 from ttp_lab.sim.control import ControlPlane
 from ttp_lab.sim.network import Network
 from ttp_topologies.graph import host_mac
@@ -18,17 +18,19 @@ class Damage:
         self._plane_of = {name: plane for plane in planes for name in plane.devices}
         self._stopped: set[str] = set()
         self._cable_faults: dict[int, list[Fault]] = {}
-        self._busiest: int | None = None
-        self._earlier_bytes = network.read_ports()["sent_bytes"]
-
-    def start_step(self) -> None:
-        """The busiest cable is judged from here on."""
-        self._earlier_bytes = self._network.read_ports()["sent_bytes"]
+        self.busiest = Busiest(self._topology, lambda: network.read_ports()["sent_bytes"])
 
     def apply(self, fault: Fault) -> Fault:
-        """Gives the fault with a real cable in place of BUSIEST."""
-        if fault.cable == BUSIEST:
-            fault = self._resolved(fault)
+        """Gives the fault with a real cable in place of BUSIEST, and with its refusal if any."""
+        fault = self.busiest.resolved(fault)
+        if fault.kind in ORDERS:
+            drain = drain_of(fault, self._topology)
+            return replace(fault, refusal=self._plane_of[drain.switch].drain(drain))
+        for part in parts_of(fault, self._topology):
+            self._change(part)
+        return fault
+
+    def _change(self, fault: Fault) -> None:
         if fault.cable is not None:
             self._change_cable(fault.cable, fault)
         elif fault.kind in (FaultKind.SWITCH_STOP, FaultKind.HOST_DOWN):
@@ -38,15 +40,6 @@ class Damage:
         else:
             for plane in self._planes:
                 plane.kill() if fault.kind == FaultKind.CONTROLLER_KILL else plane.start()
-        return fault
-
-    def _resolved(self, fault: Fault) -> Fault:
-        if fault.kind == FaultKind.CABLE_UP and self._busiest is not None:
-            return replace(fault, cable=self._busiest)
-        sent_bytes = self._network.read_ports()["sent_bytes"] - self._earlier_bytes
-        fault = at_busiest(fault, self._topology, sent_bytes)
-        self._busiest = fault.cable
-        return fault
 
     def _change_cable(self, index: int, fault: Fault) -> None:
         if fault.kind == FaultKind.CABLE_UP:

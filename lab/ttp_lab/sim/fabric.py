@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
-
 import ttp_p4
 from ttp_controller.core import Controller
 from ttp_lab import briefing
@@ -18,7 +16,7 @@ from ttp_lab.sim.control import ControlPlane
 from ttp_lab.sim.damage import Damage
 from ttp_lab.sim.network import Network, Tapped
 from ttp_lab.sim.timeline import Timeline
-from ttp_lab.sim.traffic import Traffic, plane_of
+from ttp_lab.sim.traffic import Traffic
 from ttp_switch.p4runtime.device import Device
 from ttp_switch.p4runtime.schema import Schema
 from ttp_topologies.graph import Topology, host_mac
@@ -55,25 +53,14 @@ class SimFabric:
         return fabric
 
     def _control_planes(self) -> list[ControlPlane]:
-        topology, schema = self.topology, Schema(self.program.p4info)
-        parts = nx.utils.UnionFind(topology.switches)
-        for index in topology.fabric_cables:
-            parts.union(topology.cables[index].a, topology.cables[index].b)
-        specs = briefing.switch_specs(topology, str)
-        return [
-            ControlPlane(
-                self.network,
-                self.timeline,
-                schema,
-                partial(
-                    Controller,
-                    [spec for spec in specs if parts[spec.name] == parts[port.peer]],
-                    self.program,
-                    briefing.options(self.scenario, number),
-                ),
-            )
-            for number, port in sorted(topology.ports[topology.hosts[0]].items())
-        ]
+        schema = Schema(self.program.p4info)
+
+        def control(plane: int) -> ControlPlane:
+            specs = briefing.switch_specs(self.topology, str, plane)
+            make = partial(Controller, specs, self.program, briefing.options(self.scenario, plane))
+            return ControlPlane(self.network, self.timeline, schema, make)
+
+        return [control(plane) for plane in self.topology.planes]
 
     @property
     def now_s(self) -> float:
@@ -127,11 +114,8 @@ class SimFabric:
         """Tell the controllers of some jobs' phases, and run until their placements are written."""
         for number, plane in enumerate(self.planes, 1):
             for job, phases in jobs.items():
-                own = [
-                    [t for t in phase if plane_of(t.src, t.dst, t.vc, len(self.planes)) == number]
-                    for phase in phases
-                ]
-                plane.controller.declare(job, briefing.by_mac(own), self.network.now_ps // 1000)
+                own = briefing.by_mac(phases, number, len(self.planes))
+                plane.controller.declare(job, own, self.network.now_ps // 1000)
         limit_s = self.now_s + _BOOT_LIMIT_S
         while not self.is_settled and self.now_s < limit_s:
             self.run_for(self._round_s)

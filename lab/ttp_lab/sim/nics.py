@@ -6,27 +6,23 @@ import numpy as np
 
 from ttp_lab.endpoints import common_settings
 from ttp_lab.scenario import Scenario
-from ttp_lab.sim.core.hosts import PLANE_ROUNDS
 from ttp_topologies.graph import host_mac
 from ttpoe.nic import Nic
+from ttpoe.planes import ROUNDS, in_one_plane
 
 #: For links that the scenario's flows don't name. Those that stay unused cost nothing.
 _SPARE_LINKS = 1024
-#: With another plane to go to, a TTP link gives the fabric this many timeouts to find it a path.
-_TIMEOUTS_IN_A_PLANE = 3.5
 
 
 def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
     """By host and port."""
     topology, links = scenario.topology, scenario.flows.links
-    planes = len(topology.ports[topology.hosts[0]])
+    planes = len(topology.planes)
     link_counts = np.bincount(np.concatenate([links.src, links.dst]), minlength=topology.host_count)
-    attempts = 1 if planes == 1 else 2 * PLANE_ROUNDS
+    attempts = 1 if planes == 1 else 2 * ROUNDS
     common = common_settings(
         topology, cc=scenario.cc, counting=scenario.counting, payload_bytes=scenario.payload_bytes
     )
-    if planes > 1:
-        common = replace(common, give_up_s=_TIMEOUTS_IN_A_PLANE * common.min_timeout_s)
     nics = {}
     for index, host in enumerate(topology.hosts):
         for number, port in topology.ports[host].items():
@@ -36,7 +32,7 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
                 max_links=int(link_counts[index]) * attempts + _SPARE_LINKS,
                 seed=scenario.seed * planes + number,
             )
-            nics[host, number] = Nic(settings, host_mac(index))
+            nics[host, number] = Nic(in_one_plane(settings, planes), host_mac(index))
     return nics
 
 

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from ttp_controller.placement import warm_up
-from ttp_lab.faults import REPAIRS
+from ttp_lab import briefing
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.measurements import Event, Measurements, Observer, Sample
 from ttp_lab.scenario import Scenario
@@ -80,7 +80,7 @@ class Experiment:
 
     def _run_step(self, step: int) -> None:
         fabric, network, traffic = self._fabric, self._network, self._traffic
-        fabric.damage.start_step()
+        fabric.damage.busiest.start_counting()
         for fault in self._scenario.faults:
             if fault.step == step:
                 fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
@@ -148,10 +148,4 @@ class Experiment:
         notes = []
         if refusals := [refusal for plane in self._fabric.planes for refusal in plane.refusals]:
             notes.append(f"{len(refusals):,} P4Runtime messages were refused, first at {refusals[0]}")
-        planned, applied = (
-            sum(fault.kind not in REPAIRS for fault in faults)
-            for faults in (self._scenario.faults, self._fabric.applied)
-        )
-        if applied < planned and not self._errors:
-            notes.append(f"the run ended before {planned - applied:,} of its {planned:,} faults")
-        return notes
+        return notes + briefing.fault_notes(self._scenario, self._fabric.applied, not self._errors)

@@ -1,6 +1,6 @@
 """Flows laid out for the engine, one step at a time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from ttp_lab.sim.core import engine
 from ttp_lab.sim.core.records import FLOW, START
 from ttp_lab.sim.network import Network, addresses
 from ttp_native.memory import address_of, allocate
+from ttp_topologies.graph import host_mac
 from ttpoe.core.records import Failure
 from ttpoe.latency import BUCKETS, Histogram
+from ttpoe.planes import first_plane
 
 _UNSTARTED = -1
 _MOST_NAMED = 3
@@ -26,11 +28,6 @@ class StepOutcome(NamedTuple):
     round_trips: dict[str, Histogram]
 
 
-def plane_of(src: Any, dst: Any, vc: Any, planes: int) -> Any:
-    """The plane, from 1, in which a TTP link starts. It is the same for both directions."""
-    return 1 + (src + dst + vc) % planes
-
-
 class Traffic:
     """A network carries the traffic that was made for it last."""
 
@@ -38,8 +35,8 @@ class Traffic:
         self._network, self.flows = network, flows
         self._latencies = allocate(np.int64, len(flows.labels) * BUCKETS).reshape(-1, BUCKETS)
         self._records = records = allocate(FLOW, len(flows))
-        planes = int(network.nodes["end_count"][0]) - 1
-        port = plane_of(flows.src, flows.dst, flows.vc, planes)
+        macs = np.array([host_mac(host) for host in range(network.topology.host_count)])
+        port = first_plane(macs[flows.src], macs[flows.dst], flows.vc, len(network.topology.planes))
         records["source"] = addresses(network.ends, network.first_end[flows.src] + port)
         records["destination"] = addresses(network.ends, network.first_end[flows.dst] + port)
         records["message"]["tag"] = np.arange(len(flows))

@@ -18,10 +18,14 @@ class Live {
   session = "";
   count = 0;
 
-  constructor(app, { routings, controls }) {
+  constructor(app, { routings, controls, plane, planes }) {
     Object.assign(this, { app, routings, controls });
     byId("controls").hidden = false;
     byId("fabric-controls").hidden = !controls;
+    byId("planes").hidden = planes === 1;
+    setOptions(byId("plane"), Array.from({ length: planes }, (_, index) => [index + 1, `${index + 1} of ${planes}`]));
+    byId("plane").value = plane;
+    byId("plane").onchange = () => location.assign(`plane/${byId("plane").value}${location.hash}`);
     byId("routing").onchange = () => this.order("routing", { routing: byId("routing").value }, (answer) => `routing is ${answer.routing}`);
     byId("incast").onclick = () => this.setIncast(this.mode === "off" ? "once" : "off");
     byId("repeat").onchange = () => this.setIncast(byId("repeat").checked ? "repeat" : "off");

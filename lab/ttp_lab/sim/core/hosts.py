@@ -27,10 +27,10 @@ from ttp_switch import frames
 from ttp_switch.frames import frame_at
 from ttpoe.core import api
 from ttpoe.core.records import link_at, nic_at
+from ttpoe.planes import has_tried_all, next_plane
 from ttpoe.wire import MIN_FRAME_BYTES
 
-#: A flow fails when it has tried every plane this many times without progress.
-PLANE_ROUNDS = 4
+_next_plane, _has_tried_all = inline(next_plane), inline(has_tried_all)
 
 
 @inline
@@ -119,14 +119,15 @@ def _change_plane(node: Any, flow: Any, now_ps: int) -> bool:
     """Send what a failed TTP link left unacknowledged in the next plane. The receiver skips what it has."""
     message, planes = flow.message, node.end_count - 1
     flow.planes_tried = 1 if message.done_bytes else flow.planes_tried + 1
-    if flow.planes_tried > PLANE_ROUNDS * planes:
+    if _has_tried_all(flow.planes_tried, planes):
         return False
     start_ps, stall_ps, progress_ps = (
         message.start_ps,
         message.longest_stall_ps,
         link_at(flow.link).progress_ps,
     )
-    shift = END_BYTES if end_at(flow.source).number < planes else (1 - planes) * END_BYTES
+    plane = end_at(flow.source).number
+    shift = (_next_plane(plane, planes) - plane) * END_BYTES
     flow.source += shift
     flow.destination += shift
     connect(flow, now_ps)
