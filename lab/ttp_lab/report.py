@@ -85,7 +85,7 @@ def print_result(result: Result) -> None:
     for number, step in enumerate(result.steps):
         if number < MOST_STEPS_SHOWN - 1 or number == scenario.steps - 1:
             times = _shown(step.completion_s, format_time), format_time(step.ideal_s)
-            steps.add_row(str(number), *times, _shown(step.over_ideal))
+            steps.add_row(str(number + 1), *times, _shown(step.over_ideal))
     labels = _table(
         "last step", "flows", "goodput each", "together", "p99 slowdown", "p99 RTT", "longest stall"
     )

@@ -57,7 +57,7 @@ def test_the_keyboard_moves_through_time_and_follows_a_move_to_its_path(page, bo
     finished = [text.startswith("finished this step") for text in page.locator(".idle").all_inner_texts()]
     assert finished == [time_s < max(times_s) for time_s in times_s]
     page.press("#slider", "Home")
-    assert page.inner_text("#clock") == "step 0, 0"
+    assert page.inner_text("#clock") == "step 1, 0"
     pane = page.locator(".pane").last
     pane.locator(".moves").focus()
     page.keyboard.press("Tab")

@@ -78,7 +78,7 @@ class App {
   }
 
   momentText({ step, timeS }) {
-    return this.isLive ? `${timeS.toFixed(1)} s` : `step ${step}, ${timeText(timeS)}`;
+    return this.isLive ? `${timeS.toFixed(1)} s` : `${stepText(step)}, ${timeText(timeS)}`;
   }
 
   seek(place) {

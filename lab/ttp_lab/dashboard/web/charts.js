@@ -81,7 +81,7 @@ class Marks extends Strip {
     if (axis.lengthsS.length > 1) {
       const every = Math.ceil((110 * axis.lengthsS.length) / this.span);
       const steps = [...run.steps_s.keys()].filter((step) => step % every === 0);
-      return steps.map((step) => [this.xOf(step, 0), `step ${step}: ${timeText(run.steps_s[step])}`]);
+      return steps.map((step) => [this.xOf(step, 0), `${stepText(step)}: ${timeText(run.steps_s[step])}`]);
     }
     const everyS = roundUp(axis.totalS / 6);
     const timesS = Array.from({ length: 7 }, (_, n) => (Math.ceil(axis.fromS / everyS) + n) * everyS);

@@ -66,7 +66,7 @@ class Pane {
     for (const chart of this.charts) chart.read(frame);
     const jobs = run.blame?.filter((each) => each.step === moment.step) ?? [];
     const blamed = jobs.find((each) => each.job === run.links[link]?.job) ?? jobs[0];
-    this.part(".verdict").textContent = blamed ? `Job ${blamed.job}, step ${blamed.step}. ${prose(blamed.verdict)}` : "";
+    this.part(".verdict").textContent = blamed ? `Job ${blamed.job}, ${stepText(blamed.step)}. ${prose(blamed.verdict)}` : "";
     const [title, ...rows] = link === null ? cableTable(run, frame, drops) : hopTable(run, frame, link);
     this.part(".details h3").textContent = title;
     const row = (cells, index) => element("tr", {}, ...cells.map((cell) => element(index ? "td" : "th", {}, ...[cell].flat())));
@@ -146,7 +146,7 @@ class Log {
 
   item(event, run) {
     const isPause = event.time_s > run.steps_s?.[event.step];
-    const when = isPause ? `after step ${event.step}` : this.app.momentText({ step: event.step, timeS: event.time_s });
+    const when = isPause ? `after ${stepText(event.step)}` : this.app.momentText({ step: event.step, timeS: event.time_s });
     const kind = element("span", { className: isTrouble(event) ? "drop" : "" }, `${markOf(event)} ${event.kind}`);
     const item = element("li", { tabIndex: -1 }, element("span", { className: "quiet" }, when), kind, element("span", {}, prose(event.text)));
     item.onclick = () => {

@@ -22,6 +22,7 @@ function withUnit(value, units) {
 const timeText = (seconds) => withUnit(seconds, [["s", 1], ["ms", 1e-3], ["µs", 1e-6], ["ns", 1e-9]]);
 const rateText = (bps) => withUnit(bps, [["Tb/s", 1e12], ["Gb/s", 1e9], ["Mb/s", 1e6], ["kb/s", 1e3], ["b/s", 1]]);
 const framesText = (frames) => (frames === null ? "–" : `${count(frames)} frames`);
+const stepText = (step) => `step ${step + 1}`;
 const prose = (text) => text.replaceAll(" -> ", " → ").replace(/(\d) us\b/g, "$1 µs");
 
 /** Keeps what was chosen, and leaves an unchanged list alone, since it may be open. */
