@@ -50,7 +50,7 @@ def prepare(workload: str | Path, **options: Any) -> Scenario:
     seed = fields.get("seed", Scenario.seed)
 
     topology = _topology(given if "topology" in given else file, workloads, seed)
-    _check_reach(topology)
+    Distances(topology, limit=MAX_CABLES + 1)
     topology = targets.fit(topology, fields.get("target", Scenario.target))
     scenario = Scenario(
         topology,
@@ -121,13 +121,6 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topolog
         while k**3 // 4 < hosts:
             k += 2
         return fat_tree(k)
-
-
-def _check_reach(topology: Topology) -> None:
-    if (switches := Distances(topology).most_switches) > MAX_CABLES + 1:
-        raise InputError(
-            f"{topology.name}: some hosts are apart by {switches} switches; the limit is {MAX_CABLES + 1}"
-        )
 
 
 def _flows(file: Table, workloads: Sequence[Workload], topology: Topology, seed: int) -> Flows:

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ttp_topologies.graph import Topology
+from ttp_topologies.errors import InputError
+from ttp_topologies.graph import MAX_SWITCHES, Topology
 from ttpoe.wire import HEADER_BYTES, MAX_PAYLOAD_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
 Ints = NDArray[np.int64]
@@ -13,9 +14,12 @@ _FRAME_AND_ACK_BITS = 8 * (HEADER_BYTES + MAX_PAYLOAD_BYTES + MIN_FRAME_BYTES + 
 
 
 class Distances:
-    """Of the paths with the fewest cables, the quickest. Hosts are measured in their first plane."""
+    """Of the paths with the fewest cables, the quickest. Hosts are measured in their first plane.
 
-    def __init__(self, topology: Topology) -> None:
+    Hosts more than `limit` switches apart are refused, before the search has gone any further.
+    """
+
+    def __init__(self, topology: Topology, limit: int = MAX_SWITCHES) -> None:
         number = {switch: index for index, switch in enumerate(topology.switches)}
         own = [topology.cables[topology.ports[host][1].cable] for host in topology.hosts]
         leaves, self._leaf = np.unique([number[cable.b] for cable in own], return_inverse=True)
@@ -29,8 +33,10 @@ class Distances:
             table[leaves, np.arange(len(leaves))] = 0
         peers = [_peers(topology, switch, number) for switch in topology.switches]
         columns, reached = np.arange(len(leaves)), 0
-        while (frontier := hops == reached).any():
-            reached += 1
+        while (hops[leaves] < 0).any():
+            frontier, reached = hops == reached, reached + 1
+            if reached == limit:
+                raise InputError(f"{topology.name}: two hosts are over the limit of {limit} switches apart")
             for switch, (peer, peer_delay_s, peer_s_per_bit) in enumerate(peers):
                 near = frontier[peer]
                 new = (hops[switch] < 0) & near.any(axis=0)

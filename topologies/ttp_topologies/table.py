@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import bisect
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ttp_topologies import units
 from ttp_topologies.errors import InputError, shown, unknown
+from ttp_topologies.places import Keys, line_of
 from ttp_topologies.text import read_text
 
 FORMAT_VERSION = 1
 MAX_TOML_BYTES = 16_000_000
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 Parser = Callable[[Any], Any]
-Keys = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -30,34 +30,9 @@ class Relative:
     parse: Callable[[Any, Path], Any]
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     path: Path
     text: str
-
-    def line_of(self, keys: Keys) -> int | None:
-        """tomllib keeps no positions, so look for the shortest start of the file that holds these keys."""
-        lines = self.text.split("\n")
-        found = bisect.bisect_left(range(len(lines) + 1), True, key=lambda n: _holds(_start(lines, n), keys))
-        return found if keys else None
-
-
-def _start(lines: list[str], count: int) -> object:
-    """What the first lines hold, with open arrays closed; a line inside a long string counts as its end."""
-    for end in range(count, len(lines)):
-        for closing in ("", "\n]", "\n]]", "\n]}", "\n]}]"):
-            with suppress(tomllib.TOMLDecodeError):
-                return tomllib.loads("\n".join(lines[:end]) + closing)
-    return tomllib.loads("\n".join(lines))
-
-
-def _holds(value: Any, keys: Keys) -> bool:
-    try:
-        for key in keys:
-            value = value[key]
-    except LookupError:
-        return False
-    return True
 
 
 def _plain(key: str) -> str:
@@ -70,8 +45,8 @@ class Table:
     def __init__(self, values: Mapping[str, Any], source: Source | None = None, keys: Keys = ()) -> None:
         self._source, self._keys = source, keys
         self._spelling = {_plain(key): key for key in values}
-        self.values = {_plain(key): value for key, value in values.items()}
-        for key in values:
+        self.values = {plain: values[key] for plain, key in self._spelling.items()}
+        for key in values if len(self.values) < len(values) else ():
             if self._spelling[_plain(key)] != key:
                 raise self.error(f"{shown(key)} is given twice", _plain(key))
 
@@ -87,7 +62,7 @@ class Table:
         if self._source is None:
             return InputError(cause)
         keys = (*self._keys, self._spelling[key]) if key in self._spelling else self._keys
-        return InputError(cause, self._source.path, self._source.line_of(keys))
+        return InputError(cause, self._source.path, line_of(self._source.text, keys))
 
     @contextmanager
     def blamed(self, key: str | None = None) -> Iterator[None]:
@@ -95,9 +70,10 @@ class Table:
         try:
             yield
         except InputError as error:
-            if error.path is not None:
-                raise
-            raise self.error(f"{key}: {error.cause}" if key else error.cause, key) from None
+            raise self._placed(error, key) from None
+
+    def _placed(self, error: InputError, key: str | None) -> InputError:
+        return error if error.path else self.error(f"{key}: {error.cause}" if key else error.cause, key)
 
     def allow(self, known: Iterable[str]) -> None:
         known = list(known)
@@ -115,10 +91,12 @@ class Table:
         parsed = {}
         for key, value in self.values.items():
             if parser := parsers.get(key):
-                with self.blamed(key):
+                try:
                     parsed[key] = (
                         parser.parse(value, self.folder) if isinstance(parser, Relative) else parser(value)
                     )
+                except InputError as error:
+                    raise self._placed(error, key) from None
         return parsed
 
     def get(self, key: str, parser: Parser, default: Any = None) -> Any:
@@ -192,19 +170,9 @@ def count(least: int = 1, most: int = 10**9) -> Parser:
 
 
 def flag(value: object) -> bool:
-    truth = {
-        "true": True,
-        "yes": True,
-        "on": True,
-        "1": True,
-        "false": False,
-        "no": False,
-        "off": False,
-        "0": False,
-    }
-    if str(value).lower() not in truth:
+    if (word := str(value).lower()) not in _TRUE + _FALSE:
         raise InputError(f"{shown(value)} is neither true nor false")
-    return truth[str(value).lower()]
+    return word in _TRUE
 
 
 def name(value: object) -> str:

@@ -76,11 +76,11 @@ def whole(value: object, what: str, least: int = 0, most: int = 2**63 - 1) -> in
     text = str(value).strip()
     if not (text.isascii() and text.removeprefix("-").isdigit() and len(text) < 30):
         raise InputError(f"{what} must be a whole number, not {shown(value)}")
-    if int(text) < least:
+    if (number := int(text)) < least:
         raise InputError(f"{what} must be at least {least:,}, not {text}")
-    if int(text) > most:
+    if number > most:
         raise InputError(f"{what} must be at most {most:,}, not {text}")
-    return int(text)
+    return number
 
 
 def number(value: object, what: str) -> float:
