@@ -4,7 +4,6 @@ python -m benchmarks.recording [--rounds 5] [--large]
 """
 
 import argparse
-import gc
 import statistics
 import tempfile
 import time
@@ -15,6 +14,7 @@ from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
 from ttp_lab.dashboard.replay import Replay
 from ttp_lab.experiment import prepare
+from ttp_lab.garbage import collected_apart
 from ttp_lab.measurements import Observer
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
@@ -37,6 +37,7 @@ class Times(NamedTuple):
     steps_s: float
 
 
+@collected_apart()
 def timed(scenario: Scenario, folder: Path | None) -> Times:
     start_s = time.process_time()
     fabric = SimFabric(scenario)
@@ -45,7 +46,6 @@ def timed(scenario: Scenario, folder: Path | None) -> Times:
     preparing_s = time.process_time() - began_s
     experiment = Experiment(fabric, recorder or Observer())
     setup_s = time.process_time() - start_s - preparing_s
-    gc.collect()  # or the earlier runs' fabrics would be cleared away in this one's time
     began_s = time.process_time()
     experiment.run()
     result = Result(scenario, experiment.measurements(0, 0))

@@ -1,5 +1,6 @@
 """`run`, `compare`, the Python API and the examples, on the simulator."""
 
+import gc
 import json
 import runpy
 import subprocess
@@ -13,6 +14,7 @@ from tests.scenario.command import read_csv, ttpfabric
 from tests.support import command
 from ttp_lab import api
 from ttp_lab.experiment import BUILT_IN
+from ttp_lab.sim.fabric import SimFabric
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -37,6 +39,21 @@ def test_every_built_in_workload_delivers_all_and_does_not_beat_its_ideal(worklo
     assert result.errors == []
     # The ideal counts a flow's first frame twice: in its wire time, and in its round trip.
     assert result.steps[0].over_ideal > 0.97
+
+
+def test_text_counts_steps_from_1(capsys):
+    lines = ttpfabric(capsys, "run", "permutation", "--size", "1KB", "--steps", 2).out.splitlines()
+    assert [line.split()[0] for line in lines if line[:1].isdigit()] == ["1", "2"]
+
+
+def test_a_run_frees_its_fabric_and_leaves_the_garbage_collector_as_it_was():
+    def state():
+        return sum(type(each) is SimFabric for each in gc.get_objects()), gc.get_threshold()
+
+    gc.collect()
+    before = state()
+    api.run("permutation", size="1KB")
+    assert (state(), gc.get_freeze_count()) == (before, 0)
 
 
 def test_a_lone_flow_takes_its_ideal_time(tmp_path):
@@ -80,8 +97,10 @@ def test_a_folder_that_cannot_be_made_is_refused_before_the_run(tmp_path, capsys
 def test_a_fabric_too_wide_for_a_route_is_refused(tmp_path):
     joins = [("h0", "s0"), ("h1", "s7"), *((f"s{n}", f"s{n + 1}") for n in range(7))]
     cables = [{"a": a, "b": b} for a, b in joins]
-    with pytest.raises(api.InputError, match="8 switches; the limit is 7"):
+    with pytest.raises(api.InputError, match="over the limit of 7 switches"):
         api.prepare("permutation", topology={"cables": cables})
+    cables[1]["b"] = "s6"
+    assert api.prepare("permutation", topology={"cables": cables}).topology.host_count == 2
 
 
 def test_an_unreachable_host_exits_1_and_still_gives_its_json(tmp_path, capsys):

@@ -1,5 +1,7 @@
 """The `ttpfabric` command. Each subcommand has a module here, which imports what is heavy only when run."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -26,6 +28,7 @@ from ttp_lab.cli import (
     traffic,
     up,
 )
+from ttp_lab.garbage import YOUNG_OBJECTS
 from ttp_lab.live.errors import LiveError
 
 app = typer.Typer(
@@ -64,6 +67,8 @@ app.command(context_settings=shell.SETTINGS)(shell.shell)
 
 
 def main() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # Python would search every object for garbage before it ends
     try:
         app()
     except ValueError as error:

@@ -1,7 +1,6 @@
 """Run a scenario in the simulator."""
 
 import contextlib
-import gc
 import time
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from ttp_controller.placement import warm_up
 from ttp_lab import briefing
 from ttp_lab.flows import PS_PER_S
+from ttp_lab.garbage import collected_apart
 from ttp_lab.measurements import Event, Measurements, Observer, Sample
 from ttp_lab.scenario import Scenario
 from ttp_lab.sim.capture import Capture
@@ -21,6 +21,7 @@ from ttp_switch.records import NEVER
 from ttp_topologies.errors import InputError
 
 
+@collected_apart()
 def run(scenario: Scenario, observer: Observer) -> Measurements:
     began_s = time.perf_counter()
     least_s = (
@@ -60,14 +61,6 @@ class Experiment:
         self._sightings = Sightings(fabric.planes, observer.followed)
 
     def run(self) -> None:
-        # Numba alone leaves so many objects that one full collection takes as long as a small run.
-        gc.freeze()
-        try:
-            self._run_steps()
-        finally:
-            gc.unfreeze()
-
-    def _run_steps(self) -> None:
         scenario, traffic = self._scenario, self._traffic
         for step in range(scenario.steps):
             if self._errors:
