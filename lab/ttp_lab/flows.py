@@ -131,6 +131,8 @@ class Flows:
     def joined(parts: Sequence[Flows]) -> Flows:
         """The flows of all parts, side by side in one step."""
         check_flow_count(sum(map(len, parts)))
+        if len(parts) == 1:
+            return parts[0]
         firsts = np.cumsum([0, *map(len, parts[:-1])])
         labels, label = _joined_names([(part.labels, part.label) for part in parts])
         jobs, job = _joined_names([(part.jobs, part.job) for part in parts])
@@ -149,8 +151,8 @@ class Flows:
     @cached_property
     def waiters(self) -> Waiters:
         counts = np.bincount(self.wait_event, minlength=2 * len(self))
-        order = np.lexsort((self.wait_flow, self.wait_event))
-        return Waiters(np.concatenate([[0], np.cumsum(counts)]), self.wait_flow[order])
+        flows = np.sort(self.wait_event << 32 | self.wait_flow) & 0xFFFFFFFF
+        return Waiters(np.concatenate([[0], np.cumsum(counts)]), flows)
 
     @cached_property
     def links(self) -> Links:
@@ -160,19 +162,17 @@ class Flows:
     @cached_property
     def phase(self) -> Ints:
         """0 for a flow that waits for nothing, else one more than the flow that frees it. -1 if none does."""
-        phase = np.where(self.needs == 0, 0, -1)
-        if not len(self.wait_flow):
-            return phase
-        first, waiters = (column.tolist() for column in self.waiters)
-        needs, phases = self.needs.tolist(), phase.tolist()
-        free = np.flatnonzero(phase == 0).tolist()
-        for flow in free:
-            for waiter in waiters[first[2 * flow] : first[2 * flow + 2]]:
-                needs[waiter] -= 1
-                if needs[waiter] == 0:
-                    phases[waiter] = phases[flow] + 1
-                    free.append(waiter)
-        return np.array(phases, dtype=np.int64)
+        starts = self.starts(np.zeros(len(self)), np.ones(len(self)))
+        return np.nan_to_num(starts, nan=-1).astype(np.int64)
+
+    def starts(self, delay: Floats, duration: Floats) -> Floats:
+        """When each flow starts if each has this delay and takes this long. NaN if it never does."""
+        needs, start = self.needs.copy(), delay.copy()
+        if len(self.wait_flow):
+            from ttp_lab.waits import follow  # commands that only read results need no Numba
+
+            follow(*self.waiters, duration, needs, start, np.empty_like(start), np.empty_like(needs))
+        return np.where(needs > 0, np.nan, start)
 
 
 def _joined_names(parts: Sequence[tuple[tuple[str, ...], Ints]]) -> tuple[tuple[str, ...], Ints]:

@@ -11,7 +11,7 @@ from ttp_lab.measurements import Event, Observer
 from ttp_lab.recording import QueueRecorder, Several
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
-from ttp_lab.tables import write_csv, write_json
+from ttp_lab.tables import write_columns_csv, write_csv, write_json
 from ttp_topologies.errors import InputError
 
 
@@ -36,10 +36,11 @@ def run_into(folder: Path | None, scenario: Scenario, observer: Observer) -> Res
     recorder = Recorder(scenario)
     queues = QueueRecorder(scenario, recorder.interval_s)  # which keeps the cost of sampling small
     result = targets.run(scenario, Several([observer, queues, recorder]))
-    whole = result.to_json()
+    whole = result.contents()
     write_json(folder / "result.json", whole)
-    for table in ("steps", "labels", "flows"):
+    for table in ("steps", "labels"):
         write_csv(folder / f"{table}.csv", whole[table])
+    write_columns_csv(folder / "flows.csv", whole["flows"])
     write_csv(folder / "events.csv", result.event_table(), Event._fields)
     write_csv(folder / "queues.csv", queues.rows)
     write_replay(folder, [Replay(recorder, result).to_json(Path(scenario.routing).name)])

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import ttp_p4
-from ttp_lab.flows import Floats
+from ttp_lab.flows import Floats, Ints
 from ttp_lab.measurements import Measurements
 from ttp_lab.scenario import Scenario
 from ttp_lab.tables import Columns, json_value, records
@@ -43,7 +42,7 @@ class LabelScore(NamedTuple):
     #: Jain's index of the flows' goodputs: 1 if all are equal.
     fairness: float | None
     longest_stall_s: float | None
-    #: Of PAYLOAD frames. For a step that never ran, it is that of the last one that did.
+    #: Of PAYLOAD frames.
     p99_round_trip_s: float | None
 
 
@@ -82,18 +81,23 @@ class Result:
 
     def labels(self, step: int = -1) -> dict[str, LabelScore]:
         """The scores of each label in one step, by default the last."""
-        flows = self.scenario.flows
-        return {
-            label: self._score(step, label, flows.label == index) for index, label in enumerate(flows.labels)
-        }
+        return {label: self._score(step, label, members) for label, members in self._members.items()}
 
-    def _score(self, step: int, label: str, chosen: NDArray[np.bool_]) -> LabelScore:
+    @cached_property
+    def _members(self) -> dict[str, Ints]:
+        flows = self.scenario.flows
+        ends = np.cumsum(np.bincount(flows.label, minlength=len(flows.labels)))
+        return dict(
+            zip(flows.labels, np.split(np.argsort(flows.label, kind="stable"), ends[:-1]), strict=True)
+        )
+
+    def _score(self, step: int, label: str, chosen: Ints) -> LabelScore:
         measured = self.measured
         start_s, end_s = measured.start_s[step, chosen], measured.end_s[step, chosen]
         bits = 8 * self.scenario.flows.size_bytes[chosen]
         goodput_bps, slowdown = bits / (end_s - start_s), self.slowdown[step, chosen]
-        by_step = dict(enumerate(measured.round_trips))
-        round_trips = by_step.get(step % len(self.steps), {}).get(label)
+        step %= len(self.steps)
+        round_trips = measured.round_trips[step].get(label) if step < len(measured.round_trips) else None
         return LabelScore(
             flows=len(bits),
             goodput_bps=_figure(goodput_bps.mean()),
@@ -161,6 +165,11 @@ class Result:
         return provenance(self.scenario)
 
     def to_json(self) -> dict[str, Any]:
+        whole = self.contents()
+        return whole | {"flows": records(whole["flows"])}
+
+    def contents(self) -> dict[str, Any]:
+        """The JSON with its flows still in columns, for `tables.json_line` to write."""
         scenario, measured = self.scenario, self.measured
         return {
             "workload": scenario.name,
@@ -171,7 +180,7 @@ class Result:
             "seed": scenario.seed,
             "steps": self.step_table(),
             "labels": self.label_table(),
-            "flows": records(self.flow_table()),
+            "flows": self.flow_table(),
             "frames": json_value(asdict(measured.frames)),
             "moves": int(measured.moves),
             "wall_s": {"setup": measured.setup_wall_s, "run": measured.run_wall_s},

@@ -1,5 +1,8 @@
 """The ideal time, against figures worked out by hand."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from ttp_lab.experiment import prepare
@@ -73,6 +76,19 @@ def test_a_later_flow_waits_only_for_what_is_left_of_an_earlier_one(later_s, wir
 def test_a_chain_takes_the_sum_of_its_flows_and_delays():
     flows = Flows.of([0, 15], [15, 14], SIZE, delay_ps=[0, 10**9], wait_flow=[1], wait_event=[ACKED])
     assert ideal_s(flows) == pytest.approx(2000 * FRAME_S + 1e-3 + round_trip_s(6) + round_trip_s(2))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_flow_starts_its_delay_after_as_many_flows_as_it_needs_have_ended(seed):
+    rng, count = np.random.default_rng(seed), 200
+    awaited = [rng.permutation(flow)[: rng.integers(4)] for flow in range(count)]
+    waiting = np.repeat(np.arange(count), [len(each) for each in awaited])
+    flows = Flows.of([0] * count, 1, 1, wait_flow=waiting, wait_event=2 * np.concatenate(awaited))
+    flows = replace(flows, needs=np.minimum(flows.needs, 2))
+    delay, duration = rng.random((2, count))
+    start = flows.starts(delay, duration)
+    for flow, earlier in enumerate(awaited):
+        assert start[flow] == delay[flow] + [0, *sorted((start + duration)[earlier])][flows.needs[flow]]
 
 
 def test_a_ring_takes_the_sum_of_its_phases():

@@ -12,7 +12,7 @@ from ttp_lab.flows import Flows
 from ttp_lab.measurements import FrameCounts, Measurements
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
-from ttp_lab.tables import write_csv
+from ttp_lab.tables import ROWS_AT_ONCE, records, write_columns_csv, write_csv, write_json
 from ttp_topologies.clos import fat_tree
 from ttp_topologies.errors import InputError
 
@@ -69,6 +69,21 @@ def test_a_spreadsheet_takes_names_as_text_and_numbers_as_numbers(tmp_path):
         header, *rows = csv.reader(file)
     assert header == ["'=name", "n"]
     assert rows == [[f"'{name}", "-1.5"] for name in names[:-1]] + [[names[-1], "-1.5"]]
+
+
+@pytest.mark.parametrize("count", [1, ROWS_AT_ONCE, ROWS_AT_ONCE + 1])
+def test_columns_are_written_as_their_rows_would_be(tmp_path, count):
+    columns = {
+        "name": np.resize(np.array(['=a, "b"', "%s\u00e9\n"], dtype=object), count),
+        "time_s": np.resize([1e-7, np.nan, np.inf, 0.1], count),
+        "bytes": np.arange(count),
+    }
+    write_json(tmp_path / "json", {"empty": {}, "flows": columns, "seed": 1})
+    expected = json.dumps({"empty": {}, "flows": records(columns), "seed": 1})
+    assert (tmp_path / "json").read_text() == expected + "\n"
+    write_columns_csv(tmp_path / "columns", columns)
+    write_csv(tmp_path / "rows", records(columns))
+    assert (tmp_path / "columns").read_bytes() == (tmp_path / "rows").read_bytes()
 
 
 def test_a_list_of_values_may_hold_specs_with_commas():

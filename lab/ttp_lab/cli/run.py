@@ -1,6 +1,6 @@
 """`ttpfabric run`."""
 
-import json
+import sys
 from typing import Annotated
 
 from typer import Exit, Option
@@ -44,6 +44,7 @@ def run(
     from ttp_lab import report
     from ttp_lab.experiment import prepare
     from ttp_lab.output import run_into
+    from ttp_lab.tables import json_line
 
     given = options.given(
         assigned,
@@ -68,7 +69,7 @@ def run(
     with report.run_progress(scenario, scenario.name) as observer:
         result = run_into(out, scenario, observer)
     if as_json:
-        print(json.dumps(result.to_json(), allow_nan=False))
+        sys.stdout.writelines(json_line(result.contents()))
     else:
         report.print_result(result)
     report.print_remarks(result.measured.notes, result.errors)

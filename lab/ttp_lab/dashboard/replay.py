@@ -124,7 +124,8 @@ class Replay:
         """For each job, in each step that has moments of its own."""
         flows, measured, moments = self._flows, self._result.measured, self._moments
         is_followed = np.isin(flows.links.of_flow, self._recorder.links)
-        members = [np.flatnonzero(is_followed & (flows.job == job)) for job in range(len(flows.jobs))]
+        jobs = range(min(len(flows.jobs), MOST_BLAMED_JOBS))
+        members = [np.flatnonzero(is_followed & (flows.job == job)) for job in jobs]
         bounds = [n for n in range(len(moments)) if n == 0 or moments[n - 1].step != moments[n].step]
         for first, after in pairwise([*bounds, len(moments)]):
             step = moments[first].step
@@ -137,7 +138,7 @@ class Replay:
                 for cable, state in cable_states(moment.faults, self._topology).items()
             }
             fault_at = faults_at(states, self._topology)
-            for own in filter(len, members[:MOST_BLAMED_JOBS]):
+            for own in filter(len, members):
                 flow = own[measured.end_s[step, own].argmax()]  # one that never ended comes first
                 last = LinkKey(
                     host_mac(int(flows.src[flow])), host_mac(int(flows.dst[flow])), int(flows.vc[flow])

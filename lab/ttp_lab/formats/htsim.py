@@ -1,5 +1,6 @@
 """htsim's connection matrices (.cm): counts, then a line for each flow and each trigger."""
 
+from array import array
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -149,19 +150,18 @@ class _Matrix:
 
     def _with_waits(self, flows: Flows) -> Flows:
         needs = np.zeros_like(flows.needs)
-        wait_flow: list[int] = []
-        wait_event: list[int] = []
+        wait_flow, wait_event = array("q"), array("q")
         for number, started in self.started_by.items():
-            trigger, events = self.triggers[number], self.fired_by[number]
+            trigger, events = self.triggers[number], array("q", self.fired_by[number])
             # Each time that a multishot trigger fires, it starts the next of its flows.
             for turn, flow in enumerate(started, 1):
                 needs[flow] = turn if trigger.kind == "multishot" else trigger.needs
-                wait_flow += [flow] * len(events)
+                wait_flow += array("q", [flow]) * len(events)
                 wait_event += events
         return replace(
             flows,
             needs=needs,
-            wait_flow=np.array(wait_flow, dtype=np.int64),
-            wait_event=np.array(wait_event, dtype=np.int64),
+            wait_flow=np.asarray(wait_flow),
+            wait_event=np.asarray(wait_event),
             notes=tuple(self.notes),
         )
