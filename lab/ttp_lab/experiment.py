@@ -50,7 +50,7 @@ def prepare(workload: str | Path, **options: Any) -> Scenario:
     seed = fields.get("seed", Scenario.seed)
 
     topology = _topology(given if "topology" in given else file, workloads, seed)
-    Distances(topology, limit=MAX_CABLES + 1)
+    _check_reach(topology)
     topology = targets.fit(topology, fields.get("target", Scenario.target))
     scenario = Scenario(
         topology,
@@ -121,6 +121,10 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topolog
         while k**3 // 4 < hosts:
             k += 2
         return fat_tree(k)
+
+
+def _check_reach(topology: Topology) -> None:
+    Distances(topology, limit=MAX_CABLES + 1)
 
 
 def _flows(file: Table, workloads: Sequence[Workload], topology: Topology, seed: int) -> Flows:
