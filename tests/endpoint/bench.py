@@ -172,14 +172,14 @@ class Network:
 class Bottleneck(Network):
     """Senders 2, 3, ... share one cable to node 1. Its queue marks, tells its load, and drops or trims."""
 
-    def __init__(self, settings, senders, ramp=(1 / 16, 1 / 4), trim=False):
+    def __init__(self, settings, senders, ramp=(1 / 16, 1 / 4), trim=False, seed=1):
         hosts = [Host(node, settings, inbox_bytes=0) for node in range(1, senders + 2)]
         super().__init__(hosts, self._carry)
         self.settings, self.ramp, self.trim = settings, ramp, trim
         self.frame_ps, self.one_way_ps = settings.frame_ps, int(settings.base_rtt_ns * 500)
         self.free, self.depths, self.drops = 0, [], 0
         self.bypassing = set()
-        self._random, self._busy, self._last, self._load = random.Random(1), 0.0, 0, 0
+        self._random, self._busy, self._last, self._load = random.Random(seed), 0.0, 0, 0
         self.links = [host.open(1) for host in hosts[1:]]
         self.run(4 * self.one_way_ps + 2 * senders * self.frame_ps)
 

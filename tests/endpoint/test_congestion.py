@@ -52,6 +52,14 @@ def test_an_incast_settles_with_a_busy_cable_no_loss_and_nobody_starved(cc, scal
     assert np.mean(network.depths) < scale.buffer_frames / 4
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ecn_shares_a_cable_evenly_when_windows_are_under_one_frame(seed):
+    network = busy("ecn", 24, SLOW, seed=seed)
+    network.shares(4000)
+    shares = network.shares(4000)
+    assert (jain(shares) > 0.9, shares.min() > 0.4 / 24) == (True, True)
+
+
 @pytest.mark.parametrize("cc", ["ecn", "fixed", "dcqcn"])
 def test_a_link_that_was_put_on_a_detour_while_it_rested_still_runs_at_line_rate(cc):
     network = busy(cc, 1, FAST, started=0)

@@ -74,7 +74,9 @@ def _end_round(link: Any) -> None:
     if marked:
         # This round's frames left under the last window, so that is the one that their delay judges.
         just_busy = link.last_window * (link.least_rtt_s + 2 * _free_queue_s(link)) / rtt_s
-        window = max(window * (1 - marked / 2 * share**0.25), min(just_busy, window))
+        # Under one frame, a round is a single mark's worth of news, and a run of bad luck would starve it.
+        cut = marked / 2 * share**0.25 * min(window, 1.0)
+        window = max(window * (1 - cut), min(just_busy, window))
         link.marked_window += (window - link.marked_window) / (16 if link.marked_window else 1)
     elif _is_free(link):
         growth = max(growth, FREE_GROWTH)
