@@ -29,12 +29,10 @@ from ttp_topologies.load import load
 from ttpoe.wire import FULL_FRAME_BITS
 
 K4 = fat_tree(4)
-SMALL = "leaf-spine:leaves=2,spines=2,hosts=2"
 # A step this close to its ideal was limited by its cables.
 CABLE_LIMITED = 1.10
 RATE_FACTOR = 1.25
 IDLE_S = 10.0
-SHORT_TIMEOUT_S = 0.04
 
 
 def run(workload: str, **options: Any) -> Result:
@@ -158,30 +156,25 @@ def idle(args: argparse.Namespace) -> None:
 
 
 def failover(args: argparse.Namespace) -> None:
-    """The longest stall when the busiest cable is cut: as calibrated, then small and shallow."""
+    """The longest stall of any flow when the busiest cable is cut, with the controller alive and dead."""
     for target in args.target:
-        topologies = [calibration.fit(K4, target)]
-        if target == "embedded":
-            topologies.append(_with_short_timeout(calibration.fit(load(SMALL), target)))
-        for topology in topologies:
+        for controller, faults in (
+            ("alive", []),
+            ("dead", [{"kind": "controller_kill", "at": "0"}]),
+        ):
             results = [
-                run("failover", target=target, topology=topology, seed=seed)
+                run("failover", target=target, topology=K4, seed=seed, faults=faults)
                 for seed in range(1, args.seeds + 1)
             ]
-            stall_s = max(float(result.measured.longest_stall_s.max()) for result in results)
-            timeout_s = hosts.settings(topology, results[0].scenario.counting, "ecn").timeout_ps * 1e-12
+            scenario = results[0].scenario
+            stalls_s = [float(result.measured.longest_stall_s.max()) for result in results]
+            timeout_s = hosts.settings(scenario.topology, scenario.counting, "ecn").timeout_ps * 1e-12
             print(
-                f"{target}, {topology.name}, {pps(topology)}, buffer {topology.cables[0].buffer_frames}: "
-                f"{stall_s * 1e3:,.0f} ms, {stall_s / timeout_s:.2f} timeouts, "
+                f"{target} at {pps(scenario.topology)}, controller {controller}: "
+                f"median {statistics.median(stalls_s) * 1e3:,.0f} ms, most {max(stalls_s) * 1e3:,.0f} ms, "
+                f"{max(stalls_s) / timeout_s:.2f} timeouts, "
                 f"{sum(result.measured.frames.reordered for result in results)} reordered{star(*results)}"
             )
-
-
-def _with_short_timeout(topology: Topology) -> Topology:
-    cable = topology.cables[0]
-    timeout_s = hosts.settings(topology, "wire", "ecn").timeout_ps * 1e-12
-    frames = max(1, int(cable.buffer_frames * min(1, SHORT_TIMEOUT_S / timeout_s)))
-    return topology.scaled(topology.host_rate_bps, cable.delay_ns, frames)
 
 
 def restart(args: argparse.Namespace) -> None:

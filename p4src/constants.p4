@@ -21,7 +21,8 @@ const bit<16> TTP_UDP_PORT = 420;
 
 enum bit<6> Opcode {
     OPEN = 0, OPEN_ACK = 1, OPEN_NACK = 2, CLOSE = 3, CLOSE_ACK = 4, CLOSE_NACK = 5,
-    PAYLOAD = 6, ACK = 7, NACK = 8, NACK_FULL = 9, NACK_NOLINK = 10
+    PAYLOAD = 6, ACK = 7, NACK = 8, NACK_FULL = 9, NACK_NOLINK = 10,
+    CHECK = 48  // ours: a sender asks its leaf whether the path is alive. No host gets it.
 }
 
 // Bits of TTP's congestion byte.
@@ -30,7 +31,7 @@ enum bit<8> Congestion {
     ECHO      = 0x02,  // ACK: the PAYLOAD was marked
     DRAIN     = 0x04,  // ACK: let everything in flight be acknowledged before sending more
     WANT_LOAD = 0x08,  // PAYLOAD and its ACK: put the bottleneck's load in the ACK
-    TRIMMED   = 0x10   // NACK: a switch made it from a PAYLOAD that it could not queue
+    TRIMMED   = 0x10   // NACK: a switch made it, for a PAYLOAD that can't get through
 }
 
 enum bit<32> Magic {
@@ -71,7 +72,8 @@ enum bit<32> Drop {
     NO_PATH        = 9,
     STALE_PATH     = 10,  // its route leads out of the fabric
     OFF_TREE       = 11,  // a flood on a cable outside the tree, or out of hops
-    PUNT_RATE      = 12
+    PUNT_RATE      = 12,
+    OVERTAKEN      = 13   // it was left on a path that failed, and later frames have been delivered
 }
 
 enum bit<32> Event {

@@ -16,6 +16,8 @@ control Enter(inout headers_t hdr, in link_t link, out route_t route) {
         if (hdr.ttp.opcode == Opcode.PAYLOAD) {
             hdr.tag.kind = Kind.DATA;
             hdr.ttp.congestion = hdr.ttp.congestion & ~(bit<8>) Congestion.MARKED;
+        } else if (hdr.ttp.opcode == Opcode.CHECK && hdr.ttp.signature == Magic.SIGNATURE) {
+            hdr.tag.kind = Kind.PROBE;
         } else if (!is_question(hdr.ttp.opcode)) {
             hdr.tag.kind = Kind.REPLY;
             hdr.ttp.congestion = hdr.ttp.congestion & ~((bit<8>) Congestion.DRAIN | Congestion.TRIMMED);
@@ -27,11 +29,12 @@ control Enter(inout headers_t hdr, in link_t link, out route_t route) {
                 link_way_back.read(route, link.slot);
             }
         }
-        // Ids start anew. Whether frames are in flight doesn't change: the OPEN may be a duplicate.
+        // Ids and stamps start anew. Whether frames are in flight doesn't change: the OPEN may be a duplicate.
         if (link.tracked && (hdr.ttp.opcode == Opcode.OPEN || hdr.ttp.opcode == Opcode.OPEN_ACK)) {
             bit<8> flags;
             link_flags.read(flags, link.slot);
-            link_flags.write(link.slot, flags & ~(NUMBERED | SENT_ONCE));
+            link_flags.write(link.slot, flags & ~(NUMBERED | SENT_ONCE | FENCING));
+            link_fence_us.write(link.slot, 0);
         }
     }
 }
@@ -43,6 +46,10 @@ control Arrive(inout headers_t hdr, in metadata_t meta, inout standard_metadata_
         probe_kind = Kind.PLAIN;
         probe_route = 0;
         if (hdr.tag.kind == Kind.PROBE || hdr.tag.kind == Kind.CLAIM) {
+            if (hdr.ttp.opcode == Opcode.CHECK && !link.tracked) {
+                mark_to_drop(std);  // no fence can be kept here, so the move must wait for a timeout
+                exit;
+            }
             port_t out_port;
             hdr.tag.kind = Kind.PROBE_REPLY;
             SwapAddresses.apply(hdr.ethernet);
@@ -52,16 +59,24 @@ control Arrive(inout headers_t hdr, in metadata_t meta, inout standard_metadata_
             Send.apply(std, out_port);
             exit;
         } else if (hdr.tag.kind == Kind.PROBE_REPLY) {
-            if (link.tracked) {
-                route_t probed = way_back(hdr.tag.route, meta.in_port);
+            route_t probed = way_back(hdr.tag.route, meta.in_port);
+            if (link.tracked && hdr.ttp.opcode == Opcode.CHECK) {
+                WeighCheck.apply(hdr, probed, link, settings, std.ingress_global_timestamp);
+            } else if (link.tracked) {
                 WeighProbe.apply(hdr.tag, probed, link, settings, std.ingress_global_timestamp);
             }
-            mark_to_drop(std);
-            exit;
+            if (hdr.tag.kind == Kind.PROBE_REPLY) {
+                mark_to_drop(std);
+                exit;
+            }
         } else if (link.tracked && is_question(hdr.ttp.opcode)) {
+            if (hdr.tag.kind == Kind.DATA) {
+                Fence.apply(hdr, std, link, settings);
+            }
             link_way_back.write(link.slot, way_back(hdr.tag.route, meta.in_port));
         } else if (link.tracked && hdr.ttp.opcode == Opcode.ACK) {
-            Acknowledge.apply(hdr, link, settings, std.ingress_global_timestamp, probe_kind, probe_route);
+            Acknowledge.apply(hdr, meta.in_port, link, settings, std.ingress_global_timestamp, probe_kind,
+                              probe_route);
         }
     }
 }

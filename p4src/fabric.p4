@@ -15,6 +15,7 @@
 #include "bridging.p4"
 #include "load.p4"
 #include "paths.p4"
+#include "failover.p4"
 #include "steering.p4"
 #include "feedback.p4"
 #include "telemetry.p4"

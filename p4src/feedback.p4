@@ -3,8 +3,8 @@
 // claims it and asks the sender to drain.
 
 // Returns the kind of probe to send, if any, and its route: 0 asks for a random one.
-control Acknowledge(inout headers_t hdr, in link_t link, in settings_t settings, in time_us_t now_us,
-                    out Kind probe_kind, out route_t probe_route) {
+control Acknowledge(inout headers_t hdr, in port_t in_port, in link_t link, in settings_t settings,
+                    in time_us_t now_us, out Kind probe_kind, out route_t probe_route) {
     apply {
         probe_kind = Kind.PLAIN;
         probe_route = 0;
@@ -14,7 +14,13 @@ control Acknowledge(inout headers_t hdr, in link_t link, in settings_t settings,
         link_newest_id.read(newest_id, link.slot);
         bool empty = flags & SENT_ONCE != 0 && hdr.ttp.rxid == newest_id;
         if (empty) {
-            link_flags.write(link.slot, flags | EMPTY);
+            link_flags.write(link.slot, flags & ~(CHECKED | FENCING) | EMPTY);
+        } else if (flags & (CHECKED | FENCING) != 0) {
+            route_t route;
+            link_route.read(route, link.slot);
+            if (route == way_back(hdr.tag.route, in_port)) {
+                link_flags.write(link.slot, flags & ~(CHECKED | FENCING));
+            }
         }
         if (settings.routing != Routing.ADAPTIVE) {
             return;

@@ -47,7 +47,8 @@ header tag_t {
     Kind    kind;
     bit<1>  has_int;
     bit<1>  queued;    // it waited behind other frames for a fabric cable
-    bit<2>  reserved;
+    bit<1>  fence;     // frames of its TTP link that were sent earlier may not follow it
+    bit<1>  reserved;
     bit<8>  crowding;  // over the path's cables, the sum of (other TTP links on it) squared
     bit<8>  load;      // the bottleneck's, in 1/64ths; in a flood, the tenant
     route_t route;     // in a flood, the hops left

@@ -42,6 +42,9 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
             if (steered) {
                 needs_path = history.route == 0 || history.rested;
                 draw = history.flags & INHERITED != 0 ? Draw.HASH : Draw.IN_TURN;
+            } else if (hdr.tag.kind == Kind.PROBE) {
+                StartCheck.apply(std, link, settings, crosses, route, needs_path);
+                draw = Draw.RANDOM;
             } else if (settings.routing == Routing.FLOWLET) {
                 draw = Draw.FLOWLET;
             } else if (settings.routing == Routing.SPRAY ||
@@ -58,13 +61,14 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
         // BMv2 applies a table in one place only, so all who need a path meet here.
         if (needs_path) {
             Paths.apply(hdr, std, ends, settings, draw, candidates);
-            route = candidates.route;
+            route = hdr.tag.kind == Kind.PROBE ? avoiding(route, candidates) : candidates.route;
         }
 
         if (hdr.tag.kind == Kind.DATA && link.tracked && arrival.from_host) {
             bool placed = false;
             if (steered) {
                 Steer.apply(hdr, link, history, candidates, settings, now_us, route, placed);
+                hdr.tag.fence = (bit<1>) (history.flags & FENCING != 0);
             }
             Remember.apply(hdr.ttp, link, history, route, placed, now_us);
             IntSource.apply(hdr, std, link, settings, route != history.route || history.flags & NUMBERED == 0);

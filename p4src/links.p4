@@ -13,11 +13,14 @@ register<time_us_t>(LINK_SLOTS) link_sent_us;
 register<time_us_t>(LINK_SLOTS) link_moved_us;
 register<time_us_t>(LINK_SLOTS) link_probed_us;
 register<time_us_t>(LINK_SLOTS) link_sampled_us;
+register<time_us_t>(LINK_SLOTS) link_checked_us;
 register<bit<32>>(LINK_SLOTS)   link_bytes;
 register<bit<8>>(LINK_SLOTS)    link_crowding;
 
 // The direction towards it.
-register<route_t>(LINK_SLOTS) link_way_back;
+register<route_t>(LINK_SLOTS)   link_way_back;
+register<bit<32>>(LINK_SLOTS)   link_fence_stamp;
+register<time_us_t>(LINK_SLOTS) link_fence_us;  // when it was last needed; 0 for no fence
 // The latest PAYLOAD's crowding and load. TTP links with no slot write to a spare one.
 const bit<32> SPARE_SLOT = LINK_SLOTS;
 register<bit<16>>(LINK_SLOTS + 1) link_feedback;
@@ -28,6 +31,8 @@ const bit<8> SENT_ONCE = 0x02;  // the last PAYLOAD was no replay, so only it ca
 const bit<8> EMPTY     = 0x04;  // nothing is in flight
 const bit<8> PLACED    = 0x08;
 const bit<8> INHERITED = 0x10;  // it may have frames in flight on its hashed path
+const bit<8> CHECKED   = 0x20;  // nothing has come back by its path since a CHECK took it
+const bit<8> FENCING   = 0x40;  // it left a path that was not empty, and no ACK has come by the new one
 
 // An index rather than a hash: up to 341 hosts, 8 to a leaf, no two TTP links meet in a slot, and
 // up to 1,024 hosts no two on the same virtual channel.
@@ -57,7 +62,16 @@ control FindLink(in ttp_t ttp, in ends_t ends, in settings_t settings, in time_u
             link_target.write(link.slot, 0);
             link_shunned.write(link.slot, 0);
             link_way_back.write(link.slot, 0);
+            link_fence_us.write(link.slot, 0);
         }
         link_used_us.write(link.slot, now_us);
+    }
+}
+
+control TakeRoute(in link_t link, in route_t route, in time_us_t now_us) {
+    apply {
+        link_route.write(link.slot, route);
+        link_moved_us.write(link.slot, now_us);
+        link_crowding.write(link.slot, 0);
     }
 }

@@ -15,18 +15,16 @@ const bit<32> TAG_BYTES = 11;
 
 control TurnIntoNack(inout headers_t hdr, inout metadata_t meta, in route_t back) {
     apply {
-        bit<24> node = hdr.ttp_shim.src_node;
         bit<32> id = hdr.ttp.txid;
         SwapAddresses.apply(hdr.ethernet);
+        SwapNodes.apply(hdr);
         hdr.ttp_shim.total_length = 46;
-        hdr.ttp_shim.src_node = hdr.ttp_shim.dst_node;
-        hdr.ttp_shim.dst_node = node;
         hdr.ttp_shim.length = 26;
         hdr.ttp.opcode = Opcode.NACK;
         hdr.ttp.congestion = Congestion.TRIMMED;
         hdr.ttp.txid = hdr.ttp.rxid;
         hdr.ttp.rxid = id;
-        hdr.tag = { Kind.REPLY, 0, 0, 0, 0, 0, back >> 8, EtherType.TTP };
+        hdr.tag = { Kind.REPLY, 0, 0, 0, 0, 0, 0, back >> 8, EtherType.TTP };
         RemoveInt.apply(hdr);
         meta.trimmed = true;
         meta.to_host = back == 0;

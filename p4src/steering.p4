@@ -35,15 +35,15 @@ control Remember(in ttp_t ttp, in link_t link, in history_t history, in route_t 
                  in time_us_t now_us) {
     apply {
         bool once = !history.replay && history.flags & INHERITED == 0;
-        link_flags.write(link.slot, NUMBERED | (once ? SENT_ONCE : 0) | (placed ? PLACED : 0));
+        bit<8> kept = history.flags & (CHECKED | FENCING);
+        if (route != history.route) {
+            TakeRoute.apply(link, route, now_us);
+            kept = kept & ~CHECKED;
+        }
+        link_flags.write(link.slot, kept | NUMBERED | (once ? SENT_ONCE : 0) | (placed ? PLACED : 0));
         link_sent_us.write(link.slot, now_us);
         if (!history.replay) {
             link_newest_id.write(link.slot, ttp.txid);
-        }
-        if (route != history.route) {
-            link_route.write(link.slot, route);
-            link_moved_us.write(link.slot, now_us);
-            link_crowding.write(link.slot, 0);
         }
     }
 }
@@ -95,7 +95,7 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
             if (target != 0 && placed) {
                 route = target;
             } else if (candidates.route != 0) {
-                route = candidates.route[7:0] != route[7:0] ? candidates.route : candidates.alternate;
+                route = avoiding(route, candidates);
             }
             target = 0;
         } else if (route == 0 ? target == 0 : history.rested && !placed) {

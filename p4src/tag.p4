@@ -3,7 +3,7 @@
 
 control PushTag(inout headers_t hdr, in Kind kind) {
     apply {
-        hdr.tag = { kind, 0, 0, 0, 0, 0, 0, hdr.ethernet.ether_type };
+        hdr.tag = { kind, 0, 0, 0, 0, 0, 0, 0, hdr.ethernet.ether_type };
         hdr.ethernet.ether_type = EtherType.TAG;
     }
 }
@@ -32,5 +32,20 @@ control SwapAddresses(inout ethernet_t ethernet) {
         mac_t src = ethernet.src;
         ethernet.src = ethernet.dst;
         ethernet.dst = src;
+    }
+}
+
+// TTP's own addresses, in either framing. IPv4's checksum stays right.
+control SwapNodes(inout headers_t hdr) {
+    apply {
+        if (hdr.ttp_shim.isValid()) {
+            bit<24> node = hdr.ttp_shim.src_node;
+            hdr.ttp_shim.src_node = hdr.ttp_shim.dst_node;
+            hdr.ttp_shim.dst_node = node;
+        } else {
+            bit<32> address = hdr.ipv4.src;
+            hdr.ipv4.src = hdr.ipv4.dst;
+            hdr.ipv4.dst = address;
+        }
     }
 }

@@ -15,6 +15,7 @@ local TAG_BYTES, INT_BYTES, HOP_BYTES, REPORT_BYTES = 11, 13, 16, 12
 local OPCODES = {
     [0] = "OPEN", "OPEN_ACK", "OPEN_NACK", "CLOSE", "CLOSE_ACK", "CLOSE_NACK",
     "PAYLOAD", "ACK", "NACK", "NACK_FULL", "NACK_NOLINK",
+    [48] = "CHECK",
 }
 local VCS = { [0] = "low-priority request", "high-priority request", "data" }
 local CONGESTION_BITS = { "MARKED", "ECHO", "DRAIN", "WANT_LOAD", "TRIMMED" }
@@ -95,6 +96,7 @@ local add_tag = header(tag, "ttptag", {
     { "kind", "Kind", 0, 1, mask = 0xF0, names = KINDS },
     { "has_int", "Has INT", 0, 1, mask = 0x08 },
     { "queued", "Queued", 0, 1, mask = 0x04 },
+    { "fence", "Fence", 0, 1, mask = 0x02 },
     { "crowding", "Crowding", 1, 1 },
     { "load", "Load in 64ths", 2, 1 },
     { "route", "Route (the next port is last)", 3, 6, raw = true },

@@ -18,7 +18,7 @@ _IP = struct.Struct("!B5xHxB2x4s4s")
 _UDP_HEADER = struct.Struct("!HHH2x")
 _TRANSPORT = struct.Struct("!BBIBHxII")
 _SHORT = struct.Struct("!H")
-_OPCODES = [opcode.name for opcode in Opcode] + ["INVALID"] * (64 - len(Opcode))
+_OPCODES = [Opcode(number).name if number in list(Opcode) else "INVALID" for number in range(64)]
 _KINDS = [kind.name for kind in fabric.Kind] + ["INVALID"] * (16 - len(fabric.Kind))
 #: Every frame has these keys, so that scripts need not ask what kind it is.
 _ALWAYS = dict.fromkeys(("opcode", "vc", "txid", "rxid", "src_node", "dst_node", "payload_len"))

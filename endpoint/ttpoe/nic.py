@@ -90,6 +90,7 @@ class Nic:
             # Fine enough for each of the shortest frames to get a stamp of its own.
             "stamp_shift": min(max(int(settings.frame_ps >> 5).bit_length() - 1, 0), _COARSEST_STAMP_SHIFT),
             "timeout_ps": settings.timeout_ps,
+            "overdue_ps": settings.overdue_ps,
             "quiet_ps": settings.quiet_ps,
             "give_up_ps": settings.give_up_ps,
             "base_rtt_ps": round(settings.base_rtt_ns * 1000),

@@ -8,6 +8,8 @@ from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
 
 #: The queues on a fat-tree's longest path.
 _QUEUES = 5
+#: What waiting behind one frame on each cable may add to a round trip.
+_JITTER_FRAMES = 6
 _MAX_TIME_S = 3600
 
 
@@ -59,6 +61,11 @@ class Settings:
     def quiet_ps(self) -> int:
         """The silence after which the fabric takes a link's path to be empty or dead."""
         return round(1.1 * _QUEUES * self.buffer_frames * FULL_FRAME_BITS * 1e12 / self.rate_bps)
+
+    @property
+    def overdue_ps(self) -> int:
+        """How late an ACK may be before the sender has its path checked."""
+        return round(max(1e3 * self.base_rtt_ns, _JITTER_FRAMES * FULL_FRAME_BITS * 1e12 / self.rate_bps))
 
     @property
     def timeout_ps(self) -> int:

@@ -54,6 +54,8 @@ class Opcode(IntEnum):
     NACK = 8
     NACK_FULL = 9
     NACK_NOLINK = 10
+    #: Ours: a sender asks its leaf whether the path is alive. No host gets it.
+    CHECK = 48
 
 
 def node_mac(node: int) -> int:

@@ -27,3 +27,6 @@ Punt = _enum("Punt")
 Queue = _enum("Queue")
 Replication = _enum("Replication")
 Routing = _enum("Routing")
+
+#: Those that reach a host.
+HOST_OPCODES = [opcode for opcode in Opcode if opcode <= Opcode.NACK_NOLINK]

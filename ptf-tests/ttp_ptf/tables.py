@@ -8,7 +8,7 @@ from ttp_ptf.program import Port, Replication, Routing
 
 # A test makes an interval "always over" or "never over" by writing one of these, and needs no sleep.
 AT_ONCE_US = 0
-NEVER_US = 1 << 46
+NEVER_US = 1 << 45
 ONE_EPOCH_SHIFT = 47
 
 SETTINGS = {

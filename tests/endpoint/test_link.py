@@ -92,6 +92,39 @@ def test_a_replay_waits_out_the_fabrics_silence_backs_off_and_ends_in_an_error()
     assert peer.host.next_time() == NEVER
 
 
+@pytest.mark.parametrize("signed", [False, True])
+def test_an_overdue_ack_brings_checks_that_name_the_oldest_frame_and_back_off(signed):
+    peer = Script(signed)
+    peer.link.send(3 * KB)
+    peer.numbers(US)
+    peer.answer(Opcode.ACK, 0)
+    checks = peer.host.sent(TIMEOUT - US)
+    assert {(f["opcode"], f["rxid"] - peer.first) for f in checks} == ({("CHECK", 1)} if signed else set())
+    gaps = [round((b["time"] - a["time"]) / FAST.overdue_ps) for a, b in pairwise(checks)]
+    assert gaps == ([1, 1, 1, 2, 4, 8] if signed else [])
+
+
+def test_a_check_that_comes_back_as_a_nack_starts_the_replay_at_once():
+    peer = Script(signed=True)
+    peer.link.send(2 * KB)
+    check = peer.host.sent(3 * FAST.overdue_ps)[2]
+    peer.say(Opcode.NACK, txid=check["txid"], rxid=check["rxid"], congestion=wire.TRIMMED)
+    assert (peer.numbers(US), peer.link.counters.timeouts) == ([0, 1], 0)
+
+
+def test_acks_that_come_slowly_but_evenly_bring_no_checks():
+    opcodes = []
+    a, _, network = pair(lambda frame: opcodes.append(frame[OPCODE_AT]) or [40 * US], cc="fixed")
+    link = a.open(2)
+    link.send(KB)
+    network.run(MS)
+    opcodes.clear()
+    for _ in range(40):
+        link.send(KB)
+        network.run(50 * US)
+    assert opcodes.count(Opcode.ACK) >= 38 and opcodes.count(Opcode.CHECK) <= 4
+
+
 def test_an_open_that_nobody_answers_fails_its_messages():
     host = Host(1, give_up_s=0.01)
     message = host.open(2).send(10)

@@ -110,11 +110,30 @@ def test_the_busiest_cable_is_the_one_that_carries_the_flow():
 
 @pytest.mark.parametrize("faults", [[], [{"kind": "controller_kill", "at": "0"}]])
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_failover_stalls_under_a_millisecond_with_or_without_the_controller(seed, faults):
+def test_failover_takes_a_few_round_trips_with_or_without_the_controller(seed, faults):
     result = api.run("failover", seed=seed, faults=faults)
     assert result.errors == []
     assert result.measured.frames.dropped > 0 == result.measured.frames.reordered
-    assert 100e-6 < result.measured.longest_stall_s.max() < 1e-3
+    assert 25e-6 < result.measured.longest_stall_s.max() < 100e-6
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_frames_left_on_a_crawling_path_never_follow_their_replays(seed):
+    fabric = SimFabric.booted(load("leaf-spine:leaves=2,spines=2,hosts=1"), seed=seed)
+    fabric.apply(Fault(FaultKind.CONTROLLER_KILL, 0))
+    traffic = fabric.connect(Flows.of(0, 1, 8_000_000))
+    traffic.start_step()
+    fabric.run_for(50e-6)
+    fabric.apply(Fault(FaultKind.CABLE_SLOW, 0, cable=BUSIEST, rate_bps=50 * 10**6))
+    assert fabric.run_until(lambda: not traffic.is_running, 2e-3)
+    fabric.run_for(0.05)
+    frames = fabric.frame_counts()
+    assert (frames.reordered, frames.dropped > 20) == (0, True)
+
+
+def test_congestion_alone_fails_no_path():
+    result = api.run("alltoall", topology="leaf-spine:leaves=4,spines=2,hosts=8,buffer=4096", size="200KB")
+    assert result.measured.frames.dropped == result.measured.details["switch_events"]["move_failover"] == 0
 
 
 def test_an_unreachable_host_ends_the_run_with_its_name_and_lets_other_flows_finish():

@@ -177,6 +177,8 @@ def _run_timers(nic: Any, now_ps: int) -> None:
         link = pop_timer(nic)
         if link.deadline_ps <= now_ps:
             handshake.on_deadline(nic, link, now_ps)
+        if link.check_ps <= now_ps:
+            sender.on_overdue(nic, link, now_ps)
         schedule(nic, link, now_ps)
 
 

@@ -35,7 +35,6 @@ _FRAGMENTED = 0x3FFF
 _TTL = 64
 _NODE_MASK = 0xFFFFFF
 _MAC_MASK = 0xFFFFFFFFFFFF
-_OPCODE_COUNT = len(Opcode)
 _HEADER_RECORD_BYTES = HEADER.itemsize
 # UDP's header is as long as the shim, and the length in either counts it and all that follows.
 _SHIM_AND_TRANSPORT = SHIM_BYTES + TRANSPORT_BYTES
@@ -107,7 +106,7 @@ def decode(nic: Any, frame: int, length: int) -> bool:
     header.reserved = load_be16(transport + 7)
     header.txid = load_be32(transport + 10)
     header.rxid = load_be32(transport + 14)
-    return bool(header.vc < VC_COUNT and header.opcode < _OPCODE_COUNT)
+    return bool(header.vc < VC_COUNT and header.opcode <= Opcode.NACK_NOLINK.value)
 
 
 @kernel

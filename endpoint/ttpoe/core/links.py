@@ -102,7 +102,7 @@ def create(nic: Any, mac: int, ip: int, vc: int) -> int:
     # A random start tells this link's frames from those of an earlier one. It is 2**31 frames from the
     # wrap, where Tesla's module mistakes duplicates for gaps.
     link.first_id = 3 + (draw(nic) >> 1)
-    link.deadline_ps, link.rewind_frame = NEVER, -1
+    link.deadline_ps, link.check_ps, link.rewind_frame = NEVER, NEVER, -1
     link.inbox = nic.inboxes + index * nic.inbox_bytes
     link.latency = nic.latency + index * nic.latency_stride
     clear(link.latency, nic.latency_stride)

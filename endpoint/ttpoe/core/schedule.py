@@ -36,7 +36,7 @@ def schedule(nic: Any, link: Any, now_ps: int) -> None:
     if time_ps <= max(now_ps, nic.free_ps):
         push(ready_queue_of(nic, link), record_address(link), NEXT_READY)
         time_ps = NEVER
-    time_ps = min(time_ps, link.deadline_ps)
+    time_ps = min(time_ps, link.deadline_ps, link.check_ps)
     if time_ps != NEVER:
         wake_by(nic, link, time_ps)
 
@@ -57,6 +57,6 @@ def await_answer(nic: Any, link: Any, now_ps: int) -> None:
 @inline
 def rest(nic: Any, link: Any) -> None:
     """No answer is due. Only a reader that waits needs a timer, to find out that the peer is gone."""
-    link.retries, link.probing = 0, False
+    link.retries, link.probing, link.check_ps = 0, False, NEVER
     watched = link.wake_at_bytes != 0 and link.signed
     link.deadline_ps = link.heard_ps + nic.give_up_ps if watched else NEVER

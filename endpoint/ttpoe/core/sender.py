@@ -8,10 +8,10 @@ from typing import Any
 
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import call, copy, record_address
-from ttpoe.core.framing import encode, id_distance
+from ttpoe.core.framing import encode, id_distance, tell
 from ttpoe.core.links import control_of, draw, finish, fit_full_window
 from ttpoe.core.queues import END, NEXT_MESSAGE, pop, push
-from ttpoe.core.records import ID_MASK, NEVER, Failure, message_at
+from ttpoe.core.records import ID_MASK, NEVER, Failure, State, message_at
 from ttpoe.core.schedule import await_answer, rest, retry_delay_ps
 from ttpoe.latency import count_latency
 from ttpoe.wire import DRAIN, ECHO, FULL_LOAD, HEADER_BYTES, TRIMMED, WANT_LOAD, Opcode
@@ -19,6 +19,8 @@ from ttpoe.wire import DRAIN, ECHO, FULL_LOAD, HEADER_BYTES, TRIMMED, WANT_LOAD,
 NONCE_MASK = 0xFFFF
 #: The most that a detour adds, as a share of the base round trip: two cables to a fat-tree's six.
 _DETOUR = 0.4
+#: One CHECK tries the link's own path, and each of the rest another. After these, the pause doubles.
+_PROMPT_CHECKS = 4
 
 
 @inline
@@ -49,6 +51,24 @@ def _forget_path(link: Any) -> None:
     control.path_rtt_s = control.least_rtt_s + _DETOUR * control.base_rtt_s
 
 
+@inline
+def stamp_now(nic: Any, link: Any, now_ps: int) -> int:
+    stamp: int = max(link.stamp + 1, now_ps >> nic.stamp_shift)
+    link.stamp = stamp
+    return stamp
+
+
+@inline
+def _round_trip_ps(nic: Any, link: Any) -> int:
+    time_ps: int = max(nic.base_rtt_ps, int(control_of(link).rtt_s * 1e12))
+    return time_ps
+
+
+@inline
+def _expect_ack(nic: Any, link: Any, time_ps: int) -> None:
+    link.checks, link.check_ps = 0, time_ps + nic.overdue_ps
+
+
 @kernel
 def enqueue(nic: Any, link: Any, address: int, now_ps: int) -> None:
     """Add a message. It starts a frame of its own."""
@@ -72,13 +92,13 @@ def send_payload(nic: Any, link: Any, frame: int, now_ps: int) -> int:
     message = message_at(link.sending)
     offset = (link.next_frame - message.first_frame) * nic.payload_bytes
     size = min(nic.payload_bytes, message.size - offset)
-    link.stamp = max(link.stamp + 1, now_ps >> nic.stamp_shift)
+    stamp = stamp_now(nic, link, now_ps)
 
     header = nic.header
     header.mac, header.ip, header.vc = link.peer_mac, link.peer_ip, link.vc
     header.opcode, header.size = Opcode.PAYLOAD.value, size
     header.txid = link.first_id + link.next_frame
-    header.rxid = link.stamp if link.signed else 0
+    header.rxid = stamp if link.signed else 0
     header.reserved = link.peer_first_id & NONCE_MASK if link.signed else 0
     header.congestion = WANT_LOAD if link.signed and control_of(link).wants_load else 0
     length = encode(nic, header, frame)
@@ -90,6 +110,8 @@ def send_payload(nic: Any, link: Any, frame: int, now_ps: int) -> int:
         await_answer(nic, link, now_ps)
     elif link.next_frame == link.acked_frames:
         link.deadline_ps = now_ps + retry_delay_ps(nic, link)
+    if link.next_frame == link.acked_frames:
+        _expect_ack(nic, link, now_ps + _round_trip_ps(nic, link))
     link.sent_frames += 1
     link.sent_ps = now_ps
     link.paced_ps = max(link.paced_ps + link.gap_ps, now_ps - nic.catch_up_ps - nic.frame_ps)
@@ -133,6 +155,8 @@ def _acknowledge(nic: Any, link: Any, frames: int, now_ps: int) -> None:
         _seek(link, frames)
     if frames < link.high_frame:
         await_answer(nic, link, now_ps)
+        link.ack_gap_ps = max(min(stall_ps, _round_trip_ps(nic, link)), link.ack_gap_ps * 7 // 8)
+        _expect_ack(nic, link, now_ps + link.ack_gap_ps)
     else:
         rest(nic, link)
 
@@ -235,6 +259,17 @@ def on_nack_full(nic: Any, link: Any, now_ps: int) -> None:
     link.peer_full, link.hold_ps = True, now_ps + pause_ps
     link.retries, link.trying_ps = 0, now_ps
     _go_back(link, link.acked_frames)
+
+
+@kernel
+def on_overdue(nic: Any, link: Any, now_ps: int) -> None:
+    """Ask the leaf to check the path. If it is dead, the leaf moves the link and returns this as a NACK."""
+    if link.signed and link.state >= State.OPEN.value and link.next_frame > link.acked_frames:
+        tell(nic, link, Opcode.CHECK, link.stamp, link.first_id + link.acked_frames)
+        link.checks += 1
+        link.check_ps = now_ps + (nic.overdue_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0))
+    else:
+        link.check_ps = NEVER
 
 
 @kernel

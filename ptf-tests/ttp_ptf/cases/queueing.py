@@ -3,7 +3,7 @@
 from ttp_ptf import base, frames
 from ttp_ptf.frames import Out
 from ttp_ptf.layout import ANN, BOB, CAT
-from ttp_ptf.program import Drop, Opcode
+from ttp_ptf.program import HOST_OPCODES, Drop, Opcode
 
 
 def _counted(test, counter, port):
@@ -16,7 +16,7 @@ class ControlAndRequestsPassWaitingBulkDataUnmarked(base.FabricTest):
         self.tables.ramp(BOB.port, low=3, high=4)
         bulk = [frames.plain(ANN, BOB), frames.udp4(ANN, BOB)] * 3 + [frames.payload(ANN, BOB)] * 2
         urgent = [frames.payload(ANN, BOB, vc=vc) for vc in (0, 1)]
-        urgent += [frames.ttp(ANN, BOB, opcode) for opcode in Opcode if opcode != Opcode.PAYLOAD]
+        urgent += [frames.ttp(ANN, BOB, opcode) for opcode in HOST_OPCODES if opcode != Opcode.PAYLOAD]
         with self.holding(BOB.port):
             self.wires.put(ANN.port, *bulk, *urgent)
             self.wires.packet_out(BOB.port, frames.plain(CAT, BOB), as_received=False)

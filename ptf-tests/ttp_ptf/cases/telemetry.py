@@ -9,7 +9,7 @@ import time
 from ttp_ptf import base, frames
 from ttp_ptf.frames import ETHERNET_BYTES, TAG_BYTES, Out, arriving, leaving, tagged
 from ttp_ptf.layout import ANN, BOB, FAR, NODE, ROUTES, UPLINKS
-from ttp_ptf.program import Congestion, Kind, Magic, Opcode, Punt, Queue, Routing
+from ttp_ptf.program import HOST_OPCODES, Congestion, Kind, Magic, Opcode, Punt, Queue, Routing
 from ttp_ptf.tables import NEVER_US
 
 ALWAYS_US = 1
@@ -170,7 +170,7 @@ class FirstFrameOnANewPathIsSampled(base.FabricTest):
 class OnlyPayloadsThatLeaveRoomForEveryHopAreSampled(base.FabricTest):
     def check(self):
         self.tables.configure(sample_us=ALWAYS_US)
-        others = [frames.ttp(ANN, FAR, opcode) for opcode in Opcode if opcode != Opcode.PAYLOAD]
+        others = [frames.ttp(ANN, FAR, opcode) for opcode in HOST_OPCODES if opcode != Opcode.PAYLOAD]
         out = self.send(ANN.port, *others, frames.udp4(ANN, FAR))
         self.assertEqual([frame.tag.has_int for frame in out], [0] * (len(others) + 1))
         self.assertTrue(_is_sampled(self, 1, data=bytes(1800 - TTP_HEADER_BYTES)))

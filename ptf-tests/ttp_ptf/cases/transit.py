@@ -5,7 +5,7 @@ from collections import Counter
 from ttp_ptf import base, frames
 from ttp_ptf.frames import Out, leaving, tagged
 from ttp_ptf.layout import ANN, BOB, FAR, FAR_TOO, OPEN_PORT, ROUTES, STRANGER, UPLINKS
-from ttp_ptf.program import Drop, Kind, Opcode, Port, Routing
+from ttp_ptf.program import HOST_OPCODES, Drop, Kind, Opcode, Port, Routing
 
 IN, OUT, _ = UPLINKS
 QUESTIONS = (Opcode.OPEN, Opcode.PAYLOAD, Opcode.CLOSE)
@@ -44,7 +44,7 @@ class HostsFrameIsDroppedAtAPortThatNowHasASwitch(base.FabricTest):
 
 class EveryAnswerRetracesItsQuestionInEveryMode(base.FabricTest):
     def check(self):
-        answers = [frames.ttp(ANN, FAR, opcode) for opcode in Opcode if opcode not in QUESTIONS]
+        answers = [frames.ttp(ANN, FAR, opcode) for opcode in HOST_OPCODES if opcode not in QUESTIONS]
         routes = [(5,), (6, 90, 91), (7, 1, 2, 3, 4, 254)]  # none is in this leaf's list
         for routing in Routing:
             self.tables.configure(routing=routing)
