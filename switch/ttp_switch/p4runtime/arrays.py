@@ -32,7 +32,7 @@ class Arrays:
                 entity = p4r.Entity()
                 answer = entity.counter_entry
                 answer.counter_id, answer.index.index = info.preamble.id, index
-                answer.data.CopyFrom(resources.counter_data(value))
+                resources.fill_counter(answer.data, value)
                 yield entity
 
     def write_meter(self, message: p4r.MeterEntry) -> None:

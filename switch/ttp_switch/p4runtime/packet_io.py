@@ -1,5 +1,7 @@
 """Packet-in and packet-out: metadata on the controller's side, a header on the CPU port's."""
 
+from functools import lru_cache
+
 from finsy.proto import p4i, p4r
 
 from ttp_switch.p4runtime.errors import invalid
@@ -18,6 +20,8 @@ class ControllerHeader:
         for field in fields:
             shift -= field.bitwidth
             self._fields[field.id] = (field.name, field.bitwidth, shift)
+        # Headers repeat, and copying a message is several times quicker than filling one.
+        self._metadata = lru_cache(1024)(self._read_metadata)
 
     def frame(self, packet: p4r.PacketOut) -> bytes:
         """Fields that are left out are zero, as on BMv2, where clients rely on it for padding."""
@@ -33,8 +37,13 @@ class ControllerHeader:
     def packet(self, frame: bytes) -> p4r.PacketIn:
         if len(frame) < self._size:
             raise invalid(f"a frame of {len(frame)} bytes is shorter than the packet-in header")
-        header = int.from_bytes(frame[: self._size])
-        packet = p4r.PacketIn(payload=frame[self._size :])
+        packet = p4r.PacketIn()
+        packet.CopyFrom(self._metadata(frame[: self._size]))
+        packet.payload = frame[self._size :]
+        return packet
+
+    def _read_metadata(self, data: bytes) -> p4r.PacketIn:
+        header, packet = int.from_bytes(data), p4r.PacketIn()
         for number, (_, bits, shift) in self._fields.items():
             packet.metadata.add(metadata_id=number, value=to_bytes(header >> shift & ((1 << bits) - 1)))
         return packet

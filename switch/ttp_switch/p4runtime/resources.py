@@ -16,9 +16,9 @@ def counter_value(data: p4r.CounterData, spec: p4i.CounterSpec) -> tuple[int, in
     return packets, 0 if spec.unit == p4i.CounterSpec.PACKETS else data.byte_count
 
 
-def counter_data(value: tuple[int, int]) -> p4r.CounterData:
+def fill_counter(data: p4r.CounterData, value: tuple[int, int]) -> None:
     packets, size = value
-    return p4r.CounterData(packet_count=packets % 2**63, byte_count=size % 2**63)
+    data.packet_count, data.byte_count = packets % 2**63, size % 2**63
 
 
 def meter_rates(config: p4r.MeterConfig) -> MeterRates:

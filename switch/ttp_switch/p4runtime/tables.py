@@ -170,15 +170,15 @@ class _Table:
             message = entity.table_entry
             encode_entry(row.entry, self.info, message)
             if with_counter:
-                message.counter_data.CopyFrom(self.counter_data(row))
+                self.fill_counter(message.counter_data, row)
             if with_meter and (config := self.meter_config(row)):
                 message.meter_config.CopyFrom(config)
             if with_age:
                 message.time_since_last_hit.elapsed_ns = max(0, self._clock() - self.last_hit_ps(row)) // 1000
             yield entity
 
-    def counter_data(self, row: _Row) -> p4r.CounterData:
-        return resources.counter_data(self.target.counters[row.handle].item())
+    def fill_counter(self, data: p4r.CounterData, row: _Row) -> None:
+        resources.fill_counter(data, self.target.counters[row.handle].item())
 
     def meter_config(self, row: _Row) -> p4r.MeterConfig | None:
         return resources.meter_config(self.target.meters.get(row.handle))
@@ -235,7 +235,8 @@ class Tables:
 
     def read_counters(self, query: p4r.DirectCounterEntry) -> Iterator[p4r.Entity]:
         for table, row in self._owners(query.table_entry, "counter"):
-            answer = p4r.DirectCounterEntry(data=table.counter_data(row))
+            answer = p4r.DirectCounterEntry()
+            table.fill_counter(answer.data, row)
             encode_identity(row.entry, table.info, answer.table_entry)
             yield p4r.Entity(direct_counter_entry=answer)
 
