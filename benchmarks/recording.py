@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from ttp_controller import reports
+from ttp_lab import briefing
 from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
 from ttp_lab.dashboard.replay import Replay
@@ -39,6 +41,8 @@ class Times(NamedTuple):
 
 @collected_apart()
 def timed(scenario: Scenario, folder: Path | None) -> Times:
+    for remembered in (reports._hop, reports._link, briefing._passage):
+        remembered.cache_clear()  # as in a new process
     start_s = time.process_time()
     fabric = SimFabric(scenario)
     began_s = time.process_time()

@@ -1,6 +1,7 @@
 """Decoding the Telemetry Reports that the last leaf of a path sends."""
 
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 # The report's two headers, then the frame: Ethernet, the tag, the INT shim and the INT-MD header.
@@ -10,6 +11,8 @@ _AFTER_HOPS = struct.Struct("!I 28x xB")
 REPORTED_MACS = slice(12, 24)
 """Where a report has its frame's destination and source."""
 _FIXED_WORDS = 4  # the INT-MD header and the source's byte count
+REMEMBERED = 1 << 14
+"""Reports mostly repeat earlier TTP links and hops, and finding one is far quicker than making it."""
 
 
 class LinkKey(NamedTuple):
@@ -47,9 +50,17 @@ def decode_report(data: bytes) -> Report | None:
     known_form = (group >> 28, types, int_flags, hop_words * 4) == (2, 0x03, 0x20, _HOP.size)
     if not known_form or spare or hop_count < 1 or len(data) < end + _AFTER_HOPS.size:
         return None
-    hops = [
-        Hop(node, ingress, egress, latency_us, queue, int.from_bytes(frames))
-        for node, ingress, egress, latency_us, queue, frames in _HOP.iter_unpack(data[_START.size : end])
-    ]
+    places = range(end - _HOP.size, _START.size - 1, -_HOP.size)
     link_bytes, vc = _AFTER_HOPS.unpack_from(data, end)
-    return Report(LinkKey(int.from_bytes(src), int.from_bytes(dst), vc), link_bytes, tuple(reversed(hops)))
+    return Report(_link(src, dst, vc), link_bytes, tuple([_hop(data[at : at + _HOP.size]) for at in places]))
+
+
+@lru_cache(REMEMBERED)
+def _link(src: bytes, dst: bytes, vc: int) -> LinkKey:
+    return LinkKey(int.from_bytes(src), int.from_bytes(dst), vc)
+
+
+@lru_cache(REMEMBERED)
+def _hop(data: bytes) -> Hop:
+    node, ingress, egress, latency_us, queue, frames = _HOP.unpack(data)
+    return Hop(node, ingress, egress, latency_us, queue, int.from_bytes(frames))

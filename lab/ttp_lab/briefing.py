@@ -1,10 +1,11 @@
 """What every target tells the controller about a scenario, and how it reports what happened."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from ttp_controller.config import Options, PortSpec, SwitchSpec, Tenant
 from ttp_controller.decisions import Decision
-from ttp_controller.reports import Hop, LinkKey
+from ttp_controller.reports import REMEMBERED, Hop, LinkKey
 from ttp_controller.view import View
 from ttp_lab.faults import REPAIRS, Fault, FaultKind
 from ttp_lab.measurements import Event, Passage, Sighting
@@ -78,10 +79,23 @@ def placements_in_force(view: View) -> Mapping[LinkKey, tuple[int, ...]]:
 
 
 def sighting_of(view: View, link: LinkKey, hops: Sequence[Hop]) -> Sighting:
-    names = view.name_of
-    passages = [Passage(names.get(h.node, ""), h.egress_port, h.latency_us, h.queue_frames) for h in hops]
+    return sighting(view.name_of, placements_in_force(view), link, hops)
+
+
+def sighting(
+    names: Mapping[int, str],
+    placements: Mapping[LinkKey, tuple[int, ...]],
+    link: LinkKey,
+    hops: Sequence[Hop],
+) -> Sighting:
+    passages = [_passage(names.get(hop.node, ""), hop) for hop in hops]
     route = tuple([hop.egress_port for hop in hops[:-1]])
-    return Sighting(link, tuple(passages), placements_in_force(view).get(link) == route)
+    return Sighting(link, tuple(passages), placements.get(link) == route)
+
+
+@lru_cache(REMEMBERED)
+def _passage(switch: str, hop: Hop) -> Passage:
+    return Passage(switch, hop.egress_port, hop.latency_us, hop.queue_frames)
 
 
 def moves_in(event_counts: Sequence[int], program: Program) -> int:

@@ -72,11 +72,10 @@ class Frame(NamedTuple):
 
 
 def path_row(sighting: Sighting, direction_of: Mapping[End, int]) -> list[int]:
-    return [
-        number
-        for hop in sighting.hops
-        for number in (direction_of[hop.end], hop.latency_us, hop.queue_frames)
-    ]
+    row: list[int] = []
+    for switch, port, latency_us, queue_frames in sighting.hops:
+        row += direction_of[switch, port], latency_us, queue_frames
+    return row
 
 
 class Moves:
@@ -87,11 +86,12 @@ class Moves:
         self._paths: dict[LinkKey, tuple[list[End], Passage]] = {}
 
     def describe(self, sighting: Sighting, fault_at: Callable[[End], str]) -> str | None:
-        ends = [hop.end for hop in sighting.hops]
+        ends = [(switch, port) for switch, port, _, _ in sighting.hops]
         deepest = max(sighting.hops[:-1] or sighting.hops, key=_QUEUE_FRAMES)
         old_ends, old_deepest = self._paths.get(sighting.link, (ends, deepest))
         if old_ends == ends:
-            self._paths[sighting.link] = ends, max(deepest, old_deepest, key=_QUEUE_FRAMES)
+            if deepest.queue_frames >= old_deepest.queue_frames:
+                self._paths[sighting.link] = ends, deepest
             return None
         self._paths[sighting.link] = ends, deepest
         if faulty := next(filter(fault_at, old_ends), None):
@@ -108,7 +108,9 @@ class Moves:
 
 def _percents(shares: Floats) -> str:
     """One byte each. Rounding up keeps a trickle apart from nothing."""
-    return base64.b64encode(np.ceil(np.clip(shares, 0, 1) * 100).astype(np.uint8).data).decode()
+    return base64.b64encode(
+        np.ceil(np.minimum(np.maximum(shares, 0), 1) * 100).astype(np.uint8).data
+    ).decode()
 
 
 def _sparse(counts: NDArray[np.int64]) -> list[list[int]]:

@@ -27,7 +27,9 @@ def page(data: Mapping[str, Any]) -> str:
     """The data goes in as compressed JSON in base64, so no name in it can ever be read as markup."""
     web = files("ttp_lab.dashboard") / "web"
     script = "\n".join((web / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
-    text = json.dumps({"version": FORMAT_VERSION, **data}, separators=(",", ":"), allow_nan=False)
+    text = json.dumps(
+        {"version": FORMAT_VERSION, **data}, separators=(",", ":"), allow_nan=False, check_circular=False
+    )
     parts = {
         "style": (web / "style.css").read_text("utf-8"),
         "script": script,

@@ -1,5 +1,6 @@
 """Watching a run, in bounded memory and at little cost, for its replay."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +73,7 @@ class Recorder(Observer):
         self._most_moments = min(max(room, FEWEST_MOMENTS), MOST_MOMENTS)
         self._batch_size = min(1 + MOST_NUMBERS // (8 * (len(flows) + directions)), LARGEST_BATCH)
 
-        self._batch: list[Sample] = []
+        self._batch: deque[Sample] = deque()
         self._moments: list[Moment] = []
         self._skipped: Sample | None = None
         self._sightings: dict[LinkKey, Sighting] = {}
@@ -104,9 +105,8 @@ class Recorder(Observer):
         return self._moments
 
     def _work_off(self) -> None:
-        batch, self._batch = self._batch, []
-        for sample in batch:
-            self._take(sample)
+        while self._batch:  # each moment then gets the memory of the sample before it
+            self._take(self._batch.popleft())
 
     def _take(self, sample: Sample) -> None:
         if self._skipped and self._skipped.step != sample.step:

@@ -1,7 +1,7 @@
 """A finished run as the page's data."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -34,6 +34,7 @@ class Replay:
         delay_s = self._flows.delay_ps[self._flows.needs == 0].min() / 1e12
         self._start_s = np.nan_to_num(np.fmin.reduce(measured.start_s[:steps], axis=1) - delay_s, nan=last_s)
         self._length_s = np.nan_to_num(measured.end_s[:steps].max(axis=1), nan=last_s) - self._start_s
+        self._states = cache(partial(cable_states, topology=self._topology))
         _, first_flows = np.unique(self._flows.links.of_flow, return_index=True)
         self._first_flows = first_flows[recorder.links]
 
@@ -101,7 +102,7 @@ class Replay:
                 paths={
                     number_of[key]: path_row(each, direction_of) for key, each in moment.sightings.items()
                 },
-                states=cable_states(moment.faults, topology),
+                states=self._states(moment.faults),
             )
             earlier_busy_s, earlier = earlier_busy_s + span_s, moment
 
@@ -135,7 +136,7 @@ class Replay:
             states = {
                 cable: state
                 for moment in moments[first:after]
-                for cable, state in cable_states(moment.faults, self._topology).items()
+                for cable, state in self._states(moment.faults).items()
             }
             fault_at = faults_at(states, self._topology)
             for own in filter(len, members):

@@ -30,16 +30,16 @@ def blame(
     """
     own = [sighting for sighting in sightings if sighting.link == last]
     waited_us, queued_frames = Counter[End](), Counter[End]()
-    for hop in (hop for sighting in own for hop in sighting.hops):
-        waited_us[hop.end] += hop.latency_us
-        queued_frames[hop.end] += hop.queue_frames
+    for hop, times in Counter(hop for sighting in own for hop in sighting.hops).items():
+        waited_us[hop.end] += times * hop.latency_us
+        queued_frames[hop.end] += times * hop.queue_frames
     suspects = [end for end in waited_us if fault_at(end) or queued_frames[end] >= QUEUE_FRAMES * len(own)]
     suspects.sort(key=lambda end: (not fault_at(end), -waited_us[end], -queued_frames[end]))
     users: dict[End, set[LinkKey]] = {end: set() for end in suspects}
-    for sighting in sightings:
-        for hop in sighting.hops:
-            if hop.end in users and sighting.link != last:
-                users[hop.end].add(sighting.link)
+    for link, hops, _ in sightings:
+        for switch, port, _, _ in hops:
+            if (switch, port) in users and link != last:
+                users[switch, port].add(link)
     cables = [
         {
             "cable": cable_name(end),
