@@ -51,6 +51,8 @@ class Options:
     tenants: tuple[Tenant, ...] = ()
     wiring: Mapping[End, End] = field(default_factory=dict)
     """The cables between switches as they should be, to report those that are not."""
+    host_ports: tuple[End, ...] = ()
+    """Never trusted with tags, whatever seems to be behind them. Nor are the tenants' ports."""
 
     def __post_init__(self) -> None:
         if self.routing not in ROUTINGS and not self.routing.endswith(".py"):

@@ -11,9 +11,10 @@ from finsy.proto import p4r
 
 from ttp_controller.config import ConfigError, Options, SwitchSpec
 from ttp_controller.entries import Desired
-from ttp_controller.pipeline import Pipeline, Punted
+from ttp_controller.jobs import Transfer
+from ttp_controller.notes import Notes
+from ttp_controller.pipeline import Pipeline
 from ttp_controller.placement import Fabric
-from ttp_controller.planner import Transfer
 from ttp_controller.policy import load_policy
 from ttp_controller.reconcile import Reconciler
 from ttp_controller.reports import Report, decode_report
@@ -38,7 +39,8 @@ class Controller:
         self.view = View(switches, options or Options(), self._pipeline, self._request)
         self.decisions = self.view.decisions
         self.reconciler = Reconciler(self._pipeline)
-        self._desired = Desired(self.view)
+        self._notes = Notes(self.view)
+        self._desired = Desired(self.view, self._notes)
         self.on_report: Callable[[Report, bytes, int], None] | None = None
         """Told of each report, with its bytes and the time, before the view is."""
         self.online = self.view.online
@@ -49,7 +51,7 @@ class Controller:
         """How long each switch that is still to be repaired was last left alone."""
         self._read_backs: dict[str, Read] = {}
         self._busy: set[str] = set()
-        self._started = False
+        self._started = self._waits_for_all = False
         self._start_by_ns = self._decide_ns = self._poll_ns = self._forget_ns = NEVER
         self._plan_from_ns = 0
 
@@ -74,7 +76,8 @@ class Controller:
     def connected(self, switch: str, now_ns: int) -> None:
         """The switch runs the program, and takes this controller's writes."""
         self.online.add(switch)
-        if not self._started and self._start_by_ns == NEVER:
+        if not self._started and len(self.online) == 1:
+            self._waits_for_all = True
             self._start_by_ns, self._forget_ns = now_ns + START_NS, now_ns + MEMORY_NS
         elif self._started:
             self.decisions.add(now_ns, "switch", f"{switch} is being read", "it has connected")
@@ -87,6 +90,9 @@ class Controller:
             self._rereads.pop(switch, None)
             self._pauses_ns.pop(switch, None)
             self.decisions.add(now_ns, "switch", f"{switch} is left as it is", "its connection has ended")
+            if not self.online:  # it may come back after another controller, and so starts like a new one
+                self._started, self._start_by_ns = False, NEVER
+                self._notes.doubt()
 
     def answered(self, request: Write | Read, entities: Sequence[p4r.Entity], now_ns: int) -> None:
         switch, reconciler = request.switch, self.reconciler
@@ -94,6 +100,7 @@ class Controller:
             reconciler.finished(switch)
         elif switch in self.online:
             request.then(entities, now_ns)
+            self._decide_on_news(now_ns)
         if (
             switch in reconciler.installed
             and switch not in self._unwritten
@@ -114,17 +121,15 @@ class Controller:
     def packet_in(self, switch: str, packet: p4r.PacketIn, now_ns: int) -> None:
         view = self.view
         punted = self._pipeline.punted(packet)
-        port = view.cabling.ports.get((switch, punted.port))
-        if port is None:
-            return
+        end = (switch, punted.port)
         if punted.reason == "REPORT":
             self._report(punted.frame, now_ns)
         elif punted.reason == "LLDP":
-            self._hello(switch, punted, now_ns)
-        elif not port.trusted:
-            view.hosts.seen(port.end, punted.frame, now_ns, view.cabling.patience_ns)
-        if view.cabling.changed or view.hosts.changed or view.thresholds.changed:
-            self._decide_soon(now_ns)
+            if sender := view.hear(end, punted.frame, punted.frames_received, now_ns):
+                self._saw_traffic((switch, sender), now_ns)
+        elif (port := view.cabling.ports.get(end)) and not port.trusted:
+            view.hosts.seen(end, punted.frame, now_ns)
+        self._decide_on_news(now_ns)
 
     def declare(self, job: str, phases: Iterable[Iterable[tuple[int, int, int, int]]], now_ns: int) -> None:
         """Place a job's traffic before it starts: (source MAC, destination MAC, VC, bytes) for each phase.
@@ -137,6 +142,7 @@ class Controller:
                 raise ConfigError(
                     f"job {job}: a transfer needs two hosts, a VC and a size, unlike {transfer}"
                 )
+        self._notes.order([job])
         self.view.planner.declare(job, [phase for phase in declared if phase], now_ns)
         self._decide_soon(now_ns)
 
@@ -154,10 +160,11 @@ class Controller:
             p for end, p in self.view.cabling.ports.items() if end[0] == switch and port in (None, end[1])
         ]
         name = switch if port is None else f"{switch}:{port}"
-        if not any(p.peer for p in ports):
+        if not any(p.far_end for p in ports):
             raise ConfigError(f"{name} has no cable to a switch")
         for each in ports:
             each.drained = drained
+        self._notes.order(each.end for each in ports)
         self.view.cabling.changed = True
         what = f"{name} is {'drained' if drained else 'in service'}"
         self.decisions.add(now_ns, "cable", what, "the operator asked for it")
@@ -175,15 +182,20 @@ class Controller:
             self._read_back(switch)
         if view.cabling.due_ns <= now_ns:
             view.cabling.tick(now_ns)
-        view.hosts.tick(now_ns, view.cabling.patience_ns)
+        view.hosts.tick(now_ns)
         if self._poll_ns <= now_ns:
             self.poll(sorted(self._busy))
             self._busy, self._poll_ns = set(), NEVER
         if self._forget_ns <= now_ns:
             view.planner.forget_silent()
             self._forget_ns = now_ns + MEMORY_NS
-        if not self._started and (self._start_by_ns <= now_ns or self._explored(view.switches)):
+        if self._start_by_ns <= now_ns:
+            self._waits_for_all, self._start_by_ns = False, NEVER
+        # Cables that are only late to be found would lose their paths.
+        awaited = view.switches if self._waits_for_all else self.reconciler.installed
+        if not self._started and awaited and self._explored(awaited):
             self._started, self._start_by_ns = True, NEVER
+            self._decide_soon(now_ns)
         self._decide(now_ns)
 
     def _request(self, request: Request) -> None:
@@ -211,6 +223,7 @@ class Controller:
             del self._read_backs[switch]
             installed = self._pipeline.decode_all(entities)
             self._desired.adopt_hosts(installed)
+            self._notes.read(switch, installed)
             if not self._started:
                 self._desired.adopt(switch, installed, now_ns)
                 if installed["placements"]:  # hear from all the TTP links before judging them
@@ -228,28 +241,15 @@ class Controller:
         self._read_backs[switch] = read
         self._request(read)
 
-    def _hello(self, switch: str, punted: Punted, now_ns: int) -> None:
-        view = self.view
-        hello = view.lldp.decode(punted.frame)
-        if hello is not None:
-            sender = (view.name_of[hello.node], hello.port)
-            counts = (hello.frames_sent, punted.frames_received)
-            if view.cabling.heard(sender, (switch, punted.port), hello.sent_ns, counts, now_ns):
-                self._saw_traffic((switch, sender[0]), now_ns)
-
     def _report(self, frame: bytes, now_ns: int) -> None:
-        view = self.view
         report = decode_report(frame)
         if report is None:
             return
         if self.on_report:
             self.on_report(report, frame, now_ns)
-        _, begins = view.traffic.observe(report, now_ns)
-        switches = [view.name_of[hop.node] for hop in report.hops if hop.node in view.name_of]
-        view.cabling.watch(switches, now_ns)
+        switches, begins = self.view.observe(report, now_ns)
         self._saw_traffic(switches, now_ns)
         if begins:
-            view.thresholds.burst_began(report.hops, now_ns)
             self._decide_soon(now_ns)
 
     def _saw_traffic(self, switches: Iterable[str], now_ns: int) -> None:
@@ -257,12 +257,17 @@ class Controller:
         if self._poll_ns == NEVER:
             self._poll_ns = now_ns + min(5 * self.view.timing.check_ns, HEARTBEAT_NS // 2)
 
+    def _decide_on_news(self, now_ns: int) -> None:
+        view = self.view
+        if view.cabling.changed or view.hosts.changed or view.thresholds.changed:
+            self._decide_soon(now_ns)
+
     def _decide_soon(self, now_ns: int) -> None:
         self._decide_ns = min(self._decide_ns, now_ns + GATHER_NS)
 
     def _decide(self, now_ns: int) -> None:
         """View, placement, desired entries, difference, writes."""
-        view, desired = self.view, self._desired
+        view = self.view
         sample_ns = view.traffic.sample_ns
         traffic_due = view.traffic.due_ns <= now_ns
         step = view.traffic.tick(now_ns) if traffic_due else []
@@ -274,11 +279,8 @@ class Controller:
         if not self._started or not (asked or traffic_due):
             return
 
-        everywhere = view.cabling.changed or view.hosts.changed
-        if everywhere:
-            view.cabling.changed = view.hosts.changed = False
-            desired.survey()
-            view.planner.refresh(Fabric(view.cabling.graph()), now_ns)
+        leaves = {leaf for _, leaf in view.hosts.changed}
+        everywhere = self._survey(now_ns)
         if view.options.adaptive and now_ns >= self._plan_from_ns:
             if step:
                 view.planner.consider_step(step, now_ns)
@@ -286,21 +288,40 @@ class Controller:
                 view.planner.consider_active(now_ns)
 
         rerouted = everywhere or view.planner.changed or view.traffic.sample_ns != sample_ns
-        routing = desired.routing_tables() if rerouted or self._unwritten else {}
+        routing = self._desired.routing_tables(now_ns) if rerouted or self._unwritten else {}
         for switch, installed in self.reconciler.installed.items():
-            new = switch in self._unwritten
+            desired, new = self._desired, switch in self._unwritten
             tables = dict(routing.get(switch, {}))
             if new:
                 tables.update(desired.meter_tables(switch))
             if new or view.thresholds.changed:
                 tables.update(desired.threshold_tables(switch))
-            if new or everywhere:
+            if new or everywhere or switch in leaves:
                 tables.update(desired.port_tables(switch))
                 tables.update(desired.host_tables(switch, installed))
-            self._requests += self.reconciler.writes(switch, tables)
+            elif leaves:
+                tables.update(desired.far_host_tables(switch))
+            if tables:
+                self._requests += self.reconciler.writes(switch, tables)
         self._unwritten.clear()
         view.planner.changed = view.thresholds.changed = False
 
         for (switch, port), frame in view.hosts.held:
             self._request(Send(switch, self._pipeline.packet_out(frame, port, as_received=True)))
         view.hosts.held.clear()
+
+    def _survey(self, now_ns: int) -> bool:
+        """Take in what has changed of hosts and cables. Returns whether that concerns every switch."""
+        view = self.view
+        moved, view.hosts.changed = view.hosts.changed, set()
+        recabled, view.cabling.changed = view.cabling.changed, False
+        everywhere = (bool(moved) and self._desired.follow_hosts(moved)) or recabled
+        if everywhere:
+            self._desired.survey()
+        if macs := {mac for mac, _ in moved}:
+            view.planner.changed |= view.planner.jobs.follow_hosts(macs)
+        if recabled:
+            view.planner.refresh(Fabric(view.cabling.graph()), now_ns)
+        elif macs:
+            view.planner.follow_hosts(macs, now_ns)
+        return everywhere

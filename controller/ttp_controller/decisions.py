@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from ttp_controller.config import End
+
 KEPT = 10_000
 _logger = logging.getLogger("ttp_controller")
 
@@ -16,6 +18,10 @@ class Decision(NamedTuple):
     """switch, cable, host, plan, move, threshold, routing or wiring."""
     what: str
     why: str
+    port: End | None = None
+    """Where a cable was found at fault."""
+    fault: str = ""
+    """One of `port.FAULTS`."""
 
     @property
     def text(self) -> str:
@@ -29,8 +35,10 @@ class Decisions:
         self._latest: deque[Decision] = deque(maxlen=KEPT)
         self.total = 0
 
-    def add(self, time_ns: int, kind: str, what: str, why: str) -> None:
-        self._latest.append(Decision(time_ns, kind, what, why))
+    def add(
+        self, time_ns: int, kind: str, what: str, why: str, port: End | None = None, fault: str = ""
+    ) -> None:
+        self._latest.append(Decision(time_ns, kind, what, why, port, fault))
         self.total += 1
         _logger.info("%s: %s", what, why)
 

@@ -1,12 +1,15 @@
 """From the view to the entries that each switch should have."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
+from ttp_controller.config import End
 from ttp_controller.hosts import Host
+from ttp_controller.notes import Notes
 from ttp_controller.paths import PathFinder, PathList, flood_tree, pack, unpack
-from ttp_controller.pipeline import GROUPS, RATE, REPLICAS, SESSIONS, Entries, Key, Settings, Value
+from ttp_controller.pipeline import GROUPS, RATE, REPLICAS, SESSIONS, Entries, Key, Settings, Value, noted
+from ttp_controller.port import AVOIDED
 from ttp_controller.reports import LinkKey
 from ttp_controller.timing import FRAME_BYTES, SECOND, US
 from ttp_controller.view import View
@@ -28,34 +31,59 @@ QUEUE_DRAIN_FRAMES = 140
 
 
 class Desired:
-    """Each `*_tables` method gives some of a switch's tables. Call `survey` when the fabric changes."""
+    """Each `*_tables` method gives some of a switch's tables. Call `survey` when cables or leaves change."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
-        self._tree: set[tuple[str, int]] = set()
+    def __init__(self, view: View, notes: Notes) -> None:
+        self._view, self._notes = view, notes
+        self._tree: set[End] = set()
+        self._told_tree: defaultdict[str, set[End]] = defaultdict(set)
+        """The far ends of the cables that each switch was last told to flood on."""
+        self._stubs: set[End] = set()
         self._lists: dict[str, dict[int, PathList]] = {}
         self._surveyed: object = None
         self._hosts: Entries = {}
-        self._own_hosts: dict[str, dict[Key, Value]] = {}
+        self._own_hosts: dict[str, Entries] = {}
         self._longest_list = 0
 
-    def survey(self) -> None:
-        view = self._view
-        self._own_hosts = defaultdict(dict)
-        hosts: dict[Key, Value] = {}
-        for mac, (switch, port), number, _ in view.hosts.by_mac.values():
-            tenant = view.tenant_of.get((switch, port), 0)
-            self._own_hosts[switch][mac,] = ("attached", (port, number, tenant))
-            hosts[mac,] = ("located", (view.node_of[switch], port, number, tenant))
+    def follow_hosts(self, changed: Collection[tuple[int, str]]) -> bool:
+        """Takes `Hosts.changed`. Returns whether a switch has become a leaf or ceased to be one."""
+        view, leaves = self._view, set(self._own_hosts)
+        # Copies, because the reconciler keeps the tables that it was given.
+        hosts = dict(self._hosts)
+        own_hosts = {leaf: dict(self._own_hosts.get(leaf, {})) for leaf in {leaf for _, leaf in changed}}
+        for mac, leaf in changed:
+            hosts.pop((mac,), None)
+            own_hosts[leaf].pop((mac,), None)
+        for mac, leaf in sorted(changed):
+            if (host := view.hosts.by_mac.get(mac)) and host.end[0] == leaf:
+                place = (host.end[1], host.number, view.tenant_of.get(host.end, 0))
+                own_hosts[leaf][mac,] = noted("attached", place, self._notes.of_host(host.ip))
+                hosts[mac,] = ("located", (view.node_of[leaf], *place))
         self._hosts = hosts
+        self._own_hosts = {leaf: own for leaf, own in {**self._own_hosts, **own_hosts}.items() if own}
+        return leaves != self._own_hosts.keys()
 
+    def survey(self) -> None:
+        self._find_paths()
+        self._stubs = {end for leaf in self._own_hosts.keys() - self._view.online for end in self._stub(leaf)}
+
+    def _stub(self, leaf: str) -> list[End]:
+        """A leaf that has lost only its controller hangs on by one cable of its old tree. Two would loop."""
+        view, told = self._view, sorted(self._told_tree[leaf])
+        on_tree = any((leaf, number) in self._tree for number in view.switches[leaf].ports)
+        if on_tree or any(switch not in view.online for switch, _ in told):
+            return []
+        return [end for end in told if view.cabling.ports[end].passed_through][:1]
+
+    def _find_paths(self) -> None:
+        view = self._view
         leaves = sorted(self._own_hosts)
         cables = [(port.state, port.peer) for port in view.cabling.ports.values()]
         if self._surveyed == (surveyed := (leaves, cables, view.options.routing == "wcmp")):
             return
         self._surveyed = surveyed
         # An avoided cable is better than no path at all.
-        graphs = [view.cabling.graph(), view.cabling.graph(("up", "lossy", "drained"))]
+        graphs = [view.cabling.graph(), view.cabling.graph(("up", *AVOIDED))]
         most_paths = max(1, min(MOST_PATHS, view.pipeline.size("paths") // 2 // max(1, len(leaves))))
         finders = [PathFinder(graph, most_paths, view.options.routing == "wcmp") for graph in graphs]
         self._lists = {leaf: {} for leaf in leaves}
@@ -78,25 +106,29 @@ class Desired:
             (view.pipeline.replication["REPORT_SESSION"],): (REPLICAS, (view.pipeline.cpu_port,))
         }
         flooded = []
+        told = self._told_tree[switch] = set()
         shift = view.timing.epoch_shift
         for number, spec in sorted(view.switches[switch].ports.items()):
             port = view.cabling.ports[switch, number]
-            on_tree, has_hosts = port.end in self._tree, view.has_hosts(port.end)
+            on_tree, has_hosts = port.end in self._tree or port.end in self._stubs, view.has_hosts(port.end)
+            if on_tree and port.far_end:
+                told.add(port.far_end)
             if port.trusted:
                 ingress[number,] = ("switch_port", (int(on_tree),))
                 if switch in self._own_hosts:
                     sessions[number,] = (REPLICAS, (number,))
-            elif has_hosts:
+            elif has_hosts and port.reserved:
                 ingress[number,] = ("host_port", ())
             # A host that has never spoken needs floods to be asked. A switch must not get them untagged.
-            if on_tree or has_hosts or (port.settled and not port.ever_trusted):
+            if on_tree or has_hosts or (port.settled and not port.led_to_switch):
                 flooded.append(number)
             load_per_byte = min(LOAD_ONE * 8 * 10**6 // (port.rate_bps << shift), 2**32 - 1)
             cable = (int(port.trusted), view.tenant_of.get(port.end, 0), view.node_of[switch], shift)
             queued_frames = max(2, spec.buffer_frames // 32)
-            egress[number,] = (
+            egress[number,] = noted(
                 "output",
                 (*cable, load_per_byte, LOAD_ONE // QUEUE_DRAIN_FRAMES, queued_frames),
+                self._notes.of_port(port),
             )
         groups: Entries = {(view.pipeline.replication["FLOOD_GROUP"],): (REPLICAS, tuple(flooded))}
         return {"ingress_ports": ingress, "egress_ports": egress, SESSIONS: sessions, GROUPS: groups}
@@ -142,6 +174,10 @@ class Desired:
         ramp, ports = self._view.thresholds.ramp, self._view.switches[switch].ports
         return {(number,): ("ramp", ramp(port, shallow)) for number, port in ports.items()}
 
+    def far_host_tables(self, switch: str) -> Tables:
+        """All that changes at a switch when addresses come or go at another."""
+        return {"hosts": self._hosts} if switch in self._own_hosts else {}
+
     def host_tables(self, switch: str, installed: Tables) -> Tables:
         if switch not in self._own_hosts:
             return {"hosts": {}, "own_hosts": {}, "leaves": {}, "paths": {}}
@@ -167,7 +203,7 @@ class Desired:
             },
         }
 
-    def routing_tables(self) -> dict[str, Tables]:
+    def routing_tables(self, now_ns: int) -> dict[str, Tables]:
         """Of every switch. Placements beyond the table's size are left to the leaves' own choice."""
         view = self._view
         placements = view.planner.placements if view.options.adaptive else {}
@@ -175,7 +211,8 @@ class Desired:
         for key, route in placements.items():
             placed[view.hosts.by_mac[key.src].end[0]][key] = ("place", (pack(route),))
         timing = view.timing
-        quiet_us = -(-timing.quiet_ns(max([self._longest_list, *map(len, placements.values())])) // US)
+        quiet_ns = timing.quiet_ns(max([self._longest_list, *map(len, placements.values())]))
+        quiet_us = -(-(quiet_ns + view.cabling.health.extra_wait_ns) // US)
         routing = {"wcmp": "ECMP"}.get(view.options.routing, view.options.routing.upper())
         settings = Settings(
             routing=view.pipeline.routings["ADAPTIVE" if view.options.adaptive else routing],
@@ -191,9 +228,12 @@ class Desired:
             sideways_chance=SIDEWAYS_CHANCE,
         )
         size = view.pipeline.size("placements")
+        jobs = self._notes.of_jobs(now_ns)
         return {
             switch: {
-                "leaf_settings": {(): ("configure", settings._replace(leaf=node))},
+                "leaf_settings": {
+                    (): noted("configure", settings._replace(leaf=node), jobs.get(switch, b""))
+                },
                 "placements": dict(islice(placed[switch].items(), size)),
             }
             for switch, node in view.node_of.items()
@@ -212,11 +252,15 @@ class Desired:
         action, settings = installed["leaf_settings"].get((), ("", ()))
         if (
             action == "configure"
-            and (sample_ns := Settings(*settings).sample_us * US) > view.traffic.sample_ns
+            and (sample_ns := settings[Settings._fields.index("sample_us")] * US) > view.traffic.sample_ns
         ):
             view.traffic.keep_sampling(sample_ns, now_ns)
         if self._ramps(switch, True) == installed["thresholds"] != self._ramps(switch, False):
             view.thresholds.shallow = True
+        for (number,), value in installed["ingress_ports"].items():
+            port = view.cabling.ports.get((switch, number))
+            if value == ("switch_port", (1,)) and port and port.far_end:
+                self._told_tree[port.far_end[0]].add(port.end)
 
 
 def _installed_routes(paths: Entries, first: int, count: int) -> tuple[int, ...]:

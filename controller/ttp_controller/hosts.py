@@ -1,22 +1,27 @@
 """Where each MAC address is."""
 
-import struct
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from ttp_controller.cabling import Cabling
 from ttp_controller.config import End
 from ttp_controller.decisions import Decisions
 from ttp_controller.lldp import CONTROLLER_MAC
-from ttp_controller.timing import NEVER
+from ttp_controller.port import end_name
+from ttp_controller.rollcall import Call, Outcome, RollCalls, Verdict
+from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, Timing
 from ttpoe import wire
 from ttpoe.decode import decode_frame
 
 PER_PORT = 64
-_ARP = b"\x08\x06"
-_ARP_SENDER_IP = slice(28, 32)
+TURN_NS = 2 * HEARTBEAT_NS
+"""A port's addresses are called one a turn, since the port may send the controller only so many answers."""
+AGE_NS = PER_PORT * TURN_NS
+LONGEST_GAP_NS = 250 * MS
+"""Between the askings of an address that something is waiting for, unless the switches are slower."""
+_SENDER_IP = {b"\x08\x06": slice(28, 32), b"\x08\x00": slice(26, 30)}
 
 
 class Host(NamedTuple):
@@ -27,21 +32,6 @@ class Host(NamedTuple):
     ip: bytes = b""
 
 
-@dataclass
-class _Claim:
-    """A known address that has turned up at another port."""
-
-    end: End
-    frame: bytes
-    due_ns: int
-    first_count: int | None = None
-    last_count: int | None = None
-    counted_again: bool = False
-
-    def note_last_count(self, frames: int) -> None:
-        self.last_count = frames
-
-
 def host_name(mac: int) -> str:
     """h0, h1, ... for TTPoE nodes 1, 2, ..."""
     node = mac & 0xFFFFFF
@@ -49,37 +39,39 @@ def host_name(mac: int) -> str:
 
 
 class Hosts:
-    """`send(end, frame)` puts a frame out of a port, and `count(end, then)` reads its received frames."""
-
     def __init__(
         self,
         capacity: int,
         tenant_of: Mapping[End, int],
+        timing: Timing,
         decisions: Decisions,
         cabling: Cabling,
-        online: Collection[str],
-        send: Callable[[End, bytes], None],
-        count: Callable[[End, Callable[[int], None]], None],
+        calls: RollCalls,
     ) -> None:
         self.by_mac: dict[int, Host] = {}
         self.at: defaultdict[End, list[int]] = defaultdict(list)
         self.held: list[tuple[End, bytes]] = []
         """The frames that hosts were learned from, to let in once their entries are written."""
-        self.changed = False
+        self.changed: set[tuple[int, str]] = set()
+        """Each address that has come, gone or changed, with its leaf."""
         self._capacity = capacity
         self._tenant_of = tenant_of
+        self._gap_ns = min(timing.check_ns, LONGEST_GAP_NS)
         self._decisions = decisions
         self._cabling = cabling
-        self._online = online
-        self._send = send
-        self._count = count
-        self._claims: dict[int, _Claim] = {}
+        self._calls = calls
+        self._turn_ns = NEVER
+        self._ageing: dict[End, Call] = {}
+        self._frames: dict[int, int] = {}
+        """The count of each address's port, at its last turn."""
+        self._answering: set[int] = set()
+        """The addresses that have answered before."""
         self._numbers: set[int] = set()
         self._last_number = 0
 
     @property
     def due_ns(self) -> int:
-        return min((claim.due_ns for claim in self._claims.values()), default=NEVER)
+        return min(self._turn_ns, self._calls.due_ns)
 
     def adopt(self, host: Host) -> None:
         """Take over what another controller learned, unless this one knows better."""
@@ -90,59 +82,103 @@ class Hosts:
             self._last_number = max(self._last_number, host.number)
             self._add(host._replace(number=self._new_number()) if host.number in self._numbers else host)
 
-    def seen(self, end: End, frame: bytes, now_ns: int, patience_ns: int) -> None:
-        """A frame came in at a port where its source is not known to be."""
+    def note_ip(self, mac: int, ip: bytes) -> None:
+        host = self.by_mac.get(mac)
+        if host and ip and not host.ip:
+            self.by_mac[mac] = host._replace(ip=ip)
+            self.changed.add((mac, host.end[0]))
+
+    def seen(self, end: End, frame: bytes, now_ns: int) -> None:
+        """A frame came in at a port where its source is not known to be, or is for the controller."""
+        if frame[6:12] == CONTROLLER_MAC:  # our own question, over a cable that is not found yet
+            return
         mac = int.from_bytes(frame[6:12])
         known = self.by_mac.get(mac)
         if known is None:
             self._learn(mac, end, frame, now_ns)
-        elif known.end != end and mac not in self._claims:
-            claim = self._claims[mac] = _Claim(end, frame, now_ns + 3 * patience_ns)
-            self._count(known.end, lambda frames: self._challenge(known, claim, frames))
+        elif known.end != end:
+            self._claim(known, end, frame, now_ns)
+        else:
+            self.note_ip(mac, _sender_ip(frame))
+            if frame[:6] == CONTROLLER_MAC:
+                self._answering.add(mac)
+                self._calls.answered(mac, now_ns)
 
-    def tick(self, now_ns: int, patience_ns: int) -> None:
-        for mac, claim in list(self._claims.items()):
-            known = self.by_mac.get(mac)
-            if claim.due_ns > now_ns:
-                continue
-            if known and not claim.counted_again:
-                claim.counted_again, claim.due_ns = True, now_ns + 2 * patience_ns
-                self._count(known.end, claim.note_last_count)
-                continue
-            del self._claims[mac]
-            if known:
-                self._judge(known, claim, now_ns)
+    def contest(self, end: End, now_ns: int) -> None:
+        """LLDP passes this port, so it seems to lead to a switch now. Only an answer keeps a host there."""
+        for mac in self.at[end]:
+            if not self._is_awaited(self.by_mac[mac]):
+                then = partial(self._drop_if_silent, "a switch has taken its place")
+                self._calls.start(self._urgent_call(self.by_mac[mac], then, by_port=False), now_ns)
 
-    def _challenge(self, host: Host, claim: _Claim, frames: int) -> None:
-        """Make the host speak, if it is still there: TTPoE answers a stray PAYLOAD, and IP answers ARP."""
-        claim.first_count = frames
-        ethernet = host.mac.to_bytes(6) + CONTROLLER_MAC
-        lengths = struct.pack("!HBxH22xH", wire.ETHERTYPE, 5, 47, 27)
-        payload = struct.pack("!BB", wire.Opcode.PAYLOAD, wire.DATA_VC)
-        self._send(host.end, (ethernet + lengths + payload).ljust(wire.MIN_FRAME_BYTES, b"\0"))
-        if host.ip:
-            request = struct.pack("!HHBBH6s10x4s", 1, 0x0800, 6, 4, 1, CONTROLLER_MAC, host.ip)
-            self._send(host.end, (ethernet + _ARP + request).ljust(wire.MIN_FRAME_BYTES, b"\0"))
+    def tick(self, now_ns: int) -> None:
+        self._calls.tick(now_ns)
+        if self._turn_ns <= now_ns:
+            turn = now_ns // TURN_NS % PER_PORT
+            for macs in self.at.values():
+                if turn < len(macs) and macs[turn] not in self._calls.under_way:
+                    self._age(self.by_mac[macs[turn]], len(macs) > 1, now_ns)
+        self._turn_ns = (now_ns // TURN_NS + 1) * TURN_NS if self.by_mac else NEVER
 
-    def _judge(self, host: Host, claim: _Claim, now_ns: int) -> None:
-        name, old, new = host_name(host.mac), "{}:{}".format(*host.end), "{}:{}".format(*claim.end)
-        if why := self._objection(host, claim, old):
-            self._decisions.add(now_ns, "host", f"{new} may not have the address of {name}", why)
+    def _age(self, host: Host, is_shared: bool, now_ns: int) -> None:
+        """On a shared port the count may be another's, so an address that can answer has to."""
+        by_port = not (is_shared and host.mac in self._answering)
+        if is_shared and by_port:
+            self._calls.ask(host.mac, host.ip, host.end)
+        # With no earlier count it may have sent a moment ago, and no count is -1.
+        call = Call(host.mac, host.ip, host.end, SECOND, self._aged, by_port, self._frames.get(host.mac, -1))
+        self._ageing[host.end] = call
+        self._calls.start(call, now_ns)
+
+    def _aged(self, call: Call, verdict: Verdict, now_ns: int) -> None:
+        if call.frames is not None:
+            self._frames[call.mac] = call.frames
+        self._drop_if_silent("it has been silent, and doesn't answer", call, verdict, now_ns)
+
+    def _drop_if_silent(self, why: str, call: Call, verdict: Verdict, now_ns: int) -> None:
+        if verdict is Verdict.SILENT:
+            self._drop(self.by_mac[call.mac], why, now_ns)
+
+    def _is_awaited(self, host: Host) -> bool:
+        """Whether a call other than its turn's is under way."""
+        return self._calls.under_way.get(host.mac) not in (None, self._ageing.get(host.end))
+
+    def _urgent_call(self, host: Host, then: Outcome, by_port: bool = True) -> Call:
+        return Call(host.mac, host.ip, host.end, max(self._gap_ns, self._cabling.patience_ns), then, by_port)
+
+    def _claim(self, host: Host, end: End, frame: bytes, now_ns: int) -> None:
+        ageing = self._ageing.get(host.end)
+        # The answers that a thief provokes could crowd out the one that another address's turn waits for.
+        if ageing and ageing.mac != host.mac and self._calls.under_way.get(ageing.mac) is ageing:
             return
+        if not self._is_awaited(host):
+            self._calls.start(self._urgent_call(host, partial(self._judge, end, frame)), now_ns)
+
+    def _judge(self, end: End, frame: bytes, call: Call, verdict: Verdict, now_ns: int) -> None:
+        host = self.by_mac[call.mac]
+        if why := self._objection(host, end, verdict):
+            what = f"{end_name(end)} may not have the address of {host_name(host.mac)}"
+            self._decisions.add(now_ns, "host", what, why)
+            return
+        self._drop(host, "it doesn't answer there", now_ns)
+        self._learn(host.mac, end, frame, now_ns)
+
+    def _objection(self, host: Host, end: End, verdict: Verdict) -> str | None:
+        if self._cabling.ports[end].trusted:  # a flood got there before LLDP did
+            return "it leads to a switch"
+        if self._tenant_of.get(host.end) != self._tenant_of.get(end):
+            return "it belongs to another tenant"
+        if verdict in (Verdict.UNKNOWN, Verdict.FORWARDING):
+            return f"{host.end[0]} has not said whether it is still alive"
+        if verdict in (Verdict.ANSWERED, Verdict.ACTIVE):
+            return f"it is still alive at {end_name(host.end)}"
+        return None
+
+    def _drop(self, host: Host, why: str, now_ns: int) -> None:
         self._remove(host.mac)
-        self._decisions.add(now_ns, "host", f"{name} has left {old}", "it doesn't answer there")
-        self._learn(host.mac, claim.end, claim.frame, now_ns)
+        self._decisions.add(now_ns, "host", f"{host_name(host.mac)} has left {end_name(host.end)}", why)
         if not self.at[host.end]:
             self._cabling.explore(host.end, now_ns)
-
-    def _objection(self, host: Host, claim: _Claim, old: str) -> str | None:
-        if self._cabling.ports[claim.end].trusted:  # a flood got there before LLDP did
-            return "it leads to a switch"
-        if self._tenant_of.get(host.end) != self._tenant_of.get(claim.end):
-            return "it belongs to another tenant"
-        if host.end[0] in self._online and None in (claim.first_count, claim.last_count):
-            return f"{host.end[0]} has not said whether it is still alive"
-        return f"it is still alive at {old}" if claim.first_count != claim.last_count else None
 
     def _learn(self, mac: int, end: End, frame: bytes, now_ns: int) -> None:
         # A port that makes up addresses pushes out only its own.
@@ -154,12 +190,13 @@ class Hosts:
                 self._decisions.add(now_ns, "host", f"{host_name(mac)} is not learned", "the tables are full")
                 return
             self._remove(fullest[0])
-        self._add(Host(mac, end, self._new_number(), frame[_ARP_SENDER_IP] if frame[12:14] == _ARP else b""))
+        self._add(Host(mac, end, self._new_number(), _sender_ip(frame)))
         # A PAYLOAD has been replayed by now, and letting this copy in would put it out of order.
-        if frame[:6] != frame[6:12] and (decode_frame(frame) or {}).get("opcode") != "PAYLOAD":
+        goes_further = frame[:6] not in (frame[6:12], CONTROLLER_MAC)
+        if goes_further and (decode_frame(frame) or {}).get("opcode") != "PAYLOAD":
             self.held.append((end, frame))
         self._decisions.add(
-            now_ns, "host", "{} is at {}:{}".format(host_name(mac), *end), "it sent a frame there"
+            now_ns, "host", f"{host_name(mac)} is at {end_name(end)}", "it sent a frame there"
         )
 
     def _new_number(self) -> int:
@@ -173,10 +210,19 @@ class Hosts:
         self.by_mac[host.mac] = host
         self.at[host.end].append(host.mac)
         self._numbers.add(host.number)
-        self.changed = True
+        self.changed.add((host.mac, host.end[0]))
 
     def _remove(self, mac: int) -> None:
         host = self.by_mac.pop(mac)
         self.at[host.end].remove(mac)
         self._numbers.remove(host.number)
-        self.changed = True
+        self._calls.under_way.pop(mac, None)
+        self._frames.pop(mac, None)
+        self._answering.discard(mac)
+        self.changed.add((mac, host.end[0]))
+
+
+def _sender_ip(frame: bytes) -> bytes:
+    """Empty unless the frame is ARP or IPv4, and its sender has an address."""
+    ip = frame[_SENDER_IP.get(frame[12:14], slice(0))]
+    return ip if len(ip) == 4 and any(ip) else b""

@@ -4,9 +4,16 @@ import hashlib
 import hmac
 import secrets
 import struct
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from ttp_controller.config import End
+from ttpoe.fabric import TAG_ETHERTYPE
+
 CONTROLLER_MAC = bytes.fromhex("025454000000")
+"""As in bridging.p4."""
+NO_PORT = 0
+"""No switch has a port of this number."""
 _ETHERNET = bytes.fromhex("0180c200000e") + CONTROLLER_MAC + b"\x88\xcc"
 # Chassis and port (both "locally assigned"), a time to live, and our own TLV. lldp_t in headers.p4 ends
 # with frames_sent, which the switch fills in.
@@ -17,31 +24,56 @@ _CHASSIS, _PORT, _TTL, _OWN = (
     b"\xfe\x18\x02\x54\x54\x01",
 )
 _LAYOUT = struct.Struct("!14s 3sI 3sB 4s 6sIQ8s 7x")
+# A plain tag after the addresses, with the two ends of its route: the last ingress port, the next egress.
+_TAG = struct.Struct("!12s H3x B4xB")
 
 
 class Hello(NamedTuple):
-    node: int
-    port: int
+    sender: End
     sent_ns: int
     frames_sent: int
+    entered_at: int | None
+    """If it came through a switch, that one's ingress port."""
 
 
-class Lldp:
-    def __init__(self) -> None:
+class Prober:
+    """`send(end, frame, as_received)` puts a frame out of a port, or in by it."""
+
+    def __init__(self, node_of: Mapping[str, int], send: Callable[[End, bytes, bool], None]) -> None:
+        self._node_of, self._send = node_of, send
+        self._name_of = {node: name for name, node in node_of.items()}
         self._secret = secrets.token_bytes(16)
 
-    def encode(self, node: int, port: int, now_ns: int) -> bytes:
-        token = self._token(node, port, now_ns)
-        return _LAYOUT.pack(_ETHERNET, _CHASSIS, node, _PORT, port, _TTL, _OWN, 0, now_ns, token)
+    def probe(self, end: End, now_ns: int) -> None:
+        self._send(end, self._encode(end, now_ns), False)
+
+    def echo(self, switch: str, now_ns: int) -> None:
+        """It goes through the switch's pipeline and straight back, over no cable."""
+        self._send((switch, NO_PORT), self._encode((switch, NO_PORT), now_ns), True)
+
+    def probe_through(self, end: End, onward_port: int, now_ns: int) -> None:
+        """The switch behind `end` is to send it out of `onward_port`."""
+        frame = self._encode(end, now_ns, tagged=True)
+        self._send(end, _TAG.pack(frame[:12], TAG_ETHERTYPE, 0, onward_port) + frame[12:], False)
 
     def decode(self, frame: bytes) -> Hello | None:
         """None unless this controller made the frame."""
+        entered_at = None
+        if int.from_bytes(frame[12:14]) == TAG_ETHERTYPE and len(frame) >= _TAG.size:
+            addresses, _, entered_at, _ = _TAG.unpack_from(frame)
+            frame = addresses + frame[_TAG.size :]
         if len(frame) < _LAYOUT.size:
             return None
         _, _, node, _, port, _, _, frames_sent, sent_ns, token = _LAYOUT.unpack_from(frame)
-        if not hmac.compare_digest(token, self._token(node, port, sent_ns)):
+        if not hmac.compare_digest(token, self._token(node, port, sent_ns, entered_at is not None)):
             return None
-        return Hello(node, port, sent_ns, frames_sent)
+        return Hello((self._name_of[node], port), sent_ns, frames_sent, entered_at)
 
-    def _token(self, node: int, port: int, sent_ns: int) -> bytes:
-        return hashlib.blake2s(b"%d %d %d" % (node, port, sent_ns), key=self._secret, digest_size=8).digest()
+    def _encode(self, end: End, now_ns: int, tagged: bool = False) -> bytes:
+        node, port = self._node_of[end[0]], end[1]
+        token = self._token(node, port, now_ns, tagged)
+        return _LAYOUT.pack(_ETHERNET, _CHASSIS, node, _PORT, port, _TTL, _OWN, 0, now_ns, token)
+
+    def _token(self, node: int, port: int, sent_ns: int, tagged: bool) -> bytes:
+        text = b"%d %d %d %d" % (node, port, sent_ns, tagged)
+        return hashlib.blake2s(text, key=self._secret, digest_size=8).digest()

@@ -10,7 +10,7 @@ from ttp_p4 import Program, ProgramError
 
 Key = tuple[int, ...]
 Value = tuple[str, tuple[int, ...]]
-"""An action's name and its parameters."""
+"""An action's name and its parameters. One more number after those is the entry's metadata."""
 Entries = Mapping[Key, Value]
 
 # Multicast groups, clone sessions and meters are handled as tables too.
@@ -71,6 +71,16 @@ ACTIONS = {
 }
 
 
+def noted(action: str, params: tuple[int, ...], note: bytes) -> Value:
+    """With metadata, which a switch only keeps and gives back. It must not begin with a zero."""
+    return (action, (*params, int.from_bytes(note)) if note else params)
+
+
+def note_of(value: Value) -> bytes:
+    action, numbers = value
+    return _bytes(numbers[-1]) if len(numbers) > len(ACTIONS.get(action, numbers)) else b""
+
+
 class Punted(NamedTuple):
     reason: str
     port: int
@@ -107,13 +117,17 @@ class Pipeline:
         self.ether_types = program.constants("EtherType")
         self._reasons = {number: name for name, number in self.punts.items()}
         # Every leaf is sent the same hosts, so most messages are made once.
-        self.update = functools.lru_cache(maxsize=1 << 15)(self._update)
+        self._cached_update = functools.lru_cache(maxsize=1 << 15)(self._update)
 
     def size(self, table: str) -> int:
         return self._tables[table].size
 
-    def _update(self, table: str, key: Key, old: bool, value: Value | None) -> p4r.Update:
+    def update(self, table: str, key: Key, old: bool, value: Value | None) -> p4r.Update:
         """The update that gives a key its value, or takes it away. `old` says that it has one now."""
+        # A default entry is one switch's own, and its metadata can be large.
+        return (self._cached_update if key else self._update)(table, key, old, value)
+
+    def _update(self, table: str, key: Key, old: bool, value: Value | None) -> p4r.Update:
         update = p4r.Update()
         if table in self._meters or not key:  # these always exist, and are reset rather than deleted
             update.type = p4r.Update.MODIFY
@@ -150,8 +164,9 @@ class Pipeline:
         if value is not None:
             action = entry.action.action
             action.action_id, param_ids, _ = self._actions[value[0]]
-            for param_id, number in zip(param_ids, value[1], strict=True):
+            for param_id, number in zip(param_ids, value[1][: len(param_ids)], strict=True):
                 action.params.add(param_id=param_id, value=_bytes(number))
+            entry.metadata = note_of(value)
 
     def read_all(self, meters: Mapping[str, Iterable[Key]]) -> list[p4r.Entity]:
         """The entities that read every table, and these cells of the meters."""
@@ -159,9 +174,21 @@ class Pipeline:
             p4r.Entity(table_entry=p4r.TableEntry(table_id=table.id, is_default_action=not table.member_ids))
             for table in self._tables.values()
         ]
-        entities += [self.update(table, (0,), True, None).entity for table in (GROUPS, SESSIONS)]
+        entities += self.read_replicas()
         return entities + [
             self.update(name, key, True, None).entity for name in meters for key in meters[name]
+        ]
+
+    def read_replicas(self) -> list[p4r.Entity]:
+        return [self.update(table, (0,), True, None).entity for table in (GROUPS, SESSIONS)]
+
+    def wipe_replicas(self, ports: Iterable[int]) -> list[list[p4r.Update]]:
+        """Two batches that make, and then delete, each group and session that the controller may use."""
+        keys = [(GROUPS, self.replication["FLOOD_GROUP"]), (SESSIONS, self.replication["REPORT_SESSION"])]
+        keys += [(SESSIONS, port) for port in ports]
+        return [
+            [self.update(table, (number,), value is None, value) for table, number in keys]
+            for value in ((REPLICAS, ()), None)
         ]
 
     def decode_all(self, entities: Iterable[p4r.Entity]) -> dict[str, dict[Key, Value]]:
@@ -170,9 +197,7 @@ class Pipeline:
             if entity.HasField("table_entry"):
                 name = self._names[entity.table_entry.table_id]
                 fields = {match.field_id: match.exact.value for match in entity.table_entry.match}
-                tables[name][_numbers(fields, self._tables[name])] = self._value(
-                    entity.table_entry.action.action
-                )
+                tables[name][_numbers(fields, self._tables[name])] = self._value(entity.table_entry)
             elif entity.HasField("meter_entry"):
                 meter = entity.meter_entry
                 if meter.HasField("config"):
@@ -186,11 +211,13 @@ class Pipeline:
                 tables[SESSIONS][session.session_id,] = _replicas(session.replicas)
         return tables
 
-    def _value(self, action: p4r.Action) -> Value:
+    def _value(self, entry: p4r.TableEntry) -> Value:
+        action = entry.action.action
         name = self._names.get(action.action_id)
         if name is None:
             return (f"action {action.action_id}", ())
-        return (name, _numbers({param.param_id: param.value for param in action.params}, self._actions[name]))
+        params = {param.param_id: param.value for param in action.params}
+        return noted(name, _numbers(params, self._actions[name]), entry.metadata)
 
     def counter(self, name: str, index: int) -> p4r.Entity:
         entry = p4r.CounterEntry(counter_id=self._counters[name].id, index=p4r.Index(index=index))

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from ttp_controller.cabling import Cabling
 from ttp_controller.config import ConfigError
 from ttp_controller.decisions import Decisions
 from ttp_controller.hosts import Hosts
+from ttp_controller.jobs import Job, Jobs, Transfer
 from ttp_controller.placement import Demand, Fabric, Route, estimate_demands, measure, place
 from ttp_controller.policy import Policy
 from ttp_controller.reports import LinkKey
@@ -19,15 +19,6 @@ UNSEEN_BYTES = 64_000
 """Samples miss the end of a burst, so every burst counts as at least this."""
 NEARLY_FULL = 0.95
 LOGGED_MOVES = 16
-
-
-class Transfer(NamedTuple):
-    """What one direction of a TTP link will carry in one phase of a job. Hosts are MAC addresses."""
-
-    src: int
-    dst: int
-    vc: int
-    size_bytes: int
 
 
 class Planner:
@@ -42,7 +33,11 @@ class Planner:
         self.changed = False
         self.job_of: dict[LinkKey, str] = {}
         self._cabling, self._hosts, self._traffic, self._decisions = cabling, hosts, traffic, decisions
-        self._jobs: dict[str, Sequence[Sequence[Transfer]]] = {}
+        self.jobs = Jobs()
+        self._recalled = False
+        """The jobs were placed by an earlier controller, whose placements stand."""
+        self._placed_hosts: set[int] = set()
+        """All that have a placement, and some that had."""
         self._together: dict[LinkKey, None] = {}
         """The TTP links of the latest plan that was made from reports."""
         self._planned_ns = 0
@@ -50,22 +45,44 @@ class Planner:
 
     def declare(self, job: str, phases: Sequence[Sequence[Transfer]], now_ns: int) -> None:
         """No phases withdraws the job."""
-        self._jobs.pop(job, None)
+        had_links = self.withdraw(job)
+        self._recalled = False
+        self.jobs.declare(job, phases)
+        if phases or had_links:  # another job may have declared the same TTP links
+            self._place_jobs(now_ns)
+
+    def withdraw(self, job: str) -> bool:
+        """Returns whether it had any TTP links."""
         released = [key for key, owner in self.job_of.items() if owner == job]
         self._release(released)
         self.job_of = {key: owner for key, owner in self.job_of.items() if owner != job}
-        if phases:
-            self._jobs[job] = phases
-        if phases or released:  # another job may have declared the same TTP links
-            self._place_jobs(now_ns)
+        self.jobs.declare(job, [])
+        self.changed = True
+        return bool(released)
+
+    def recall(self, part: Job) -> None:
+        """Some of a job that an earlier controller was told of. `refresh` must follow."""
+        self.jobs.merge(part)
+        self._recalled = True
 
     def refresh(self, fabric: Fabric, now_ns: int) -> None:
-        """Cables or hosts have changed."""
+        """Cables have changed."""
         self.fabric = fabric
         stranded = [key for key, link in self._traffic.active.items() if not self._leads(key, link.route)]
         self._release([key for key, route in self.placements.items() if not self._leads(key, route)])
+        self._placed_hosts = {mac for key in self.placements for mac in (key.src, key.dst)}
         self._place_jobs(now_ns)
         self._place_together([*self._together, *stranded], "the fabric changed", now_ns)
+
+    def follow_hosts(self, macs: set[int], now_ns: int) -> None:
+        """These addresses have come, gone or moved. Most are in no plan."""
+        if not self.jobs.hosts.isdisjoint(macs):
+            self.refresh(self.fabric, now_ns)
+        elif not self._placed_hosts.isdisjoint(macs):
+            own = [key for key in self.placements if key.src in macs or key.dst in macs]
+            stale = {key for key in own if not self._leads(key, self.placements[key])}
+            self._release(stale)
+            self._together = {key: None for key in self._together if key not in stale}
 
     def consider_step(self, links: Sequence[Link], now_ns: int) -> None:
         """These sent between two pauses of the whole fabric, and a training job will send them again."""
@@ -94,6 +111,7 @@ class Planner:
         known = self._traffic.links
         self._release([key for key in self.placements if key not in known and key not in self.job_of])
         self._together = {key: None for key in self._together if key in known}
+        self._placed_hosts = {mac for key in self.placements for mac in (key.src, key.dst)}
 
     def _release(self, keys: Iterable[LinkKey]) -> None:
         for key in keys:
@@ -104,15 +122,17 @@ class Planner:
         # first phases of earlier jobs. A TTP link in several phases keeps the path of its first.
         done: dict[LinkKey, None] = {}
         beside: dict[LinkKey, float] = {}
-        for job, phases in self._jobs.items():
+        for _, job, phases in self.jobs:
             volumes = [
                 {LinkKey(*transfer[:3]): transfer.size_bytes for transfer in phase} for phase in phases
             ]
             for number, phase in enumerate(volumes, 1):
-                self._place(beside | phase, done, f"job {job} declared them for phase {number}", now_ns)
+                fixed = self.placements if self._recalled else done
+                self._place(beside | phase, fixed, f"job {job} declared them for phase {number}", now_ns)
                 done |= dict.fromkeys(phase)
                 self.job_of |= dict.fromkeys(phase, job)
             beside |= volumes[0]
+        self._recalled = False
 
     def _place_together(self, keys: Sequence[LinkKey], why: str, now_ns: int) -> None:
         self._together, self._planned_ns = dict.fromkeys(sorted(keys)), now_ns
@@ -140,6 +160,7 @@ class Planner:
                 self._release([key])
             elif self.placements.get(key) != route:
                 self.placements[key], self.changed = route, True
+                self._placed_hosts.update((key.src, key.dst))
                 placed += 1
                 if demand.route not in (None, route):
                     moved.append((key, demand, route))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from finsy.proto import p4r
 
@@ -16,6 +17,13 @@ LAST_STAGE = 3
 BATCH = 4000
 
 
+class _Difference(NamedTuple):
+    present: Entries
+    wanted: Entries
+    removals: list[p4r.Update]
+    changes: list[p4r.Update]
+
+
 class Reconciler:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
@@ -23,25 +31,20 @@ class Reconciler:
         """What each switch will hold once the writes under way are done. One not yet read is absent."""
         self.under_way: Counter[str] = Counter()
         self.updates_written = 0
+        self._latest: dict[str, _Difference] = {}
+        """Of each table. All leaves share one table of hosts, so they share its difference too."""
 
     def writes(self, switch: str, desired: Mapping[str, Entries]) -> list[Write]:
         """Only the given tables are touched. Their entries are kept, so don't change them afterwards."""
         installed = self.installed[switch]
-        update = self._pipeline.update
         stages: list[list[p4r.Update]] = [[] for _ in range(LAST_STAGE + 1)]
         for table, wanted in desired.items():
-            present = installed[table]
-            if wanted == present:
+            if installed[table] is wanted:
                 continue
-            stage = STAGES.get(table, 0)
+            difference, stage = self._difference(table, installed[table], wanted), STAGES.get(table, 0)
             # Nothing refers to the tables of later stages, and their stale entries may be taking up room.
-            removals = [update(table, key, True, None) for key in present if key not in wanted]
-            stages[0 if stage else LAST_STAGE] += removals
-            stages[stage] += [
-                update(table, key, key in present, value)
-                for key, value in wanted.items()
-                if present.get(key) != value
-            ]
+            stages[0 if stage else LAST_STAGE] += difference.removals
+            stages[stage] += difference.changes
             installed[table] = wanted
         writes = [
             Write(switch, updates[start : start + BATCH])
@@ -51,6 +54,22 @@ class Reconciler:
         self.under_way[switch] += len(writes)
         self.updates_written += sum(map(len, stages))
         return writes
+
+    def _difference(self, table: str, present: Entries, wanted: Entries) -> _Difference:
+        latest, update = self._latest.get(table), self._pipeline.update
+        if latest and latest.present is present and latest.wanted is wanted:
+            return latest
+        latest = self._latest[table] = _Difference(present, wanted, [], [])
+        if wanted != present:
+            latest.removals.extend([update(table, key, True, None) for key in present if key not in wanted])
+            latest.changes.extend(
+                [
+                    update(table, key, key in present, value)
+                    for key, value in wanted.items()
+                    if present.get(key) != value
+                ]
+            )
+        return latest
 
     def finished(self, switch: str) -> None:
         self.under_way[switch] = max(0, self.under_way[switch] - 1)

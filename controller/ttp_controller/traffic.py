@@ -8,7 +8,8 @@ from ttp_controller.placement import Route
 from ttp_controller.reports import Hop, LinkKey, Report
 from ttp_controller.timing import MEMORY_NS, NEVER, SECOND, Timing
 
-MOST_LINKS = 1 << 21
+MOST_LINKS = 1 << 18
+"""About 250 MB. Beyond it the silent ones are forgotten early, and then new ones are left to the leaves."""
 
 
 @dataclass(slots=True, eq=False)
@@ -59,6 +60,7 @@ class Traffic:
         if link is None:
             link = Link(key, report.hops, now_ns, report.link_bytes, now_ns)
             if len(self.links) >= MOST_LINKS:
+                self.due_ns = min(self.due_ns, now_ns + self.silence_ns)
                 return link, False
             self.links[key] = link
         elif begins:
@@ -82,9 +84,10 @@ class Traffic:
         self._set_sampling(now_ns)
         oldest_ns = now_ns - self.silence_ns
         self.active = {key: link for key, link in self.active.items() if link.seen_ns > oldest_ns}
-        if now_ns - self._forgot_ns > MEMORY_NS // 10:
-            self._forgot_ns = now_ns
-            for key in [key for key, link in self.links.items() if now_ns - link.seen_ns > MEMORY_NS]:
+        is_crowded = len(self.links) >= MOST_LINKS > 2 * len(self.active)
+        if is_crowded or now_ns - self._forgot_ns > MEMORY_NS // 10:
+            self._forgot_ns, oldest_ns = now_ns, oldest_ns if is_crowded else now_ns - MEMORY_NS
+            for key in [key for key, link in self.links.items() if link.seen_ns <= oldest_ns]:
                 del self.links[key]
                 self._since_silence.pop(key, None)
         if self.active:

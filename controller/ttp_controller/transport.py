@@ -5,7 +5,7 @@ import functools
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import finsy
@@ -13,9 +13,11 @@ from finsy.proto import p4r
 
 from ttp_controller.config import SwitchSpec
 from ttp_controller.core import Controller
+from ttp_controller.lldp import CONTROLLER_MAC, NO_PORT
 from ttp_controller.placement import warm_up
 from ttp_controller.requests import Read, Request, Send
 from ttp_controller.timing import NEVER, SECOND
+from ttpoe.wire import MIN_FRAME_BYTES
 
 T = TypeVar("T")
 
@@ -24,6 +26,10 @@ SPLIT_S = 1.0
 """How long the switches may be divided between two controllers, as they are during a takeover."""
 PACKET_QUEUE = 4096
 _NO_PROXY = "no_grpc_proxy"
+BEAT_S, MISSED_BEATS = 1.0, 5
+"""The primary shows each switch that it is alive this often, and is replaced after missing so many."""
+HUNG_SWITCH_S, MOST_WAITING = 8.0, 8192
+"""A switch is given up when it answers nothing for this long, or this many requests wait for it."""
 _logger = logging.getLogger("ttp_controller")
 
 
@@ -39,6 +45,10 @@ class Transport:
         self._in_charge = asyncio.Event()
         self._hang_ups = {name: asyncio.Event() for name in controller.view.switches}
         self._queues: dict[str, asyncio.Queue[Request]] = {}
+        self._streams = {name: asyncio.Lock() for name in controller.view.switches}
+        """gRPC takes one message at a time."""
+        self._bids: dict[str, int] = {}
+        """The election ids with which to replace a primary that hangs."""
         self._timer: asyncio.TimerHandle | None = None
         self._timer_ns = NEVER
         self._due = asyncio.Event()
@@ -48,7 +58,10 @@ class Transport:
         now_ns = time.monotonic_ns()
         result = event(now_ns)
         for request in self.controller.take_requests():
-            self._queues[request.switch].put_nowait(request)
+            try:
+                self._queues[request.switch].put_nowait(request)
+            except asyncio.QueueFull:
+                self._hang_up(request.switch, f"{MOST_WAITING} requests wait for it")
         next_ns = self.controller.next_tick_ns
         if next_ns < self._timer_ns:
             if self._timer:
@@ -93,6 +106,9 @@ class Transport:
         # finsy's own loop waits 15 s between tries.
         while True:
             down.clear()
+            bid = self._bids.pop(spec.name, options.initial_election_id)
+            if bid != switch.options.initial_election_id:
+                switch.options = options(initial_election_id=bid)
             try:
                 async with switch:
                     complaint = ""
@@ -101,6 +117,10 @@ class Transport:
                 if complaint != str(error):
                     complaint = str(error)
                     _logger.warning("%s at %s: %s", spec.name, spec.address, complaint)
+            except asyncio.CancelledError:
+                # That is also how finsy tells of a switch that hung, or refused, while taking the pipeline.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
             self._is_primary.pop(spec.name, None)
             self._count_votes()
             await asyncio.sleep(RETRY_S)
@@ -121,18 +141,25 @@ class Transport:
             earlier = held
             held = {name for name, ours in self._is_primary.items() if ours and not self._in_charge.is_set()}
             for name in held & earlier:
-                _logger.info("%s is given up: another controller has most of the switches", name)
-                self._hang_ups[name].set()
+                self._hang_up(name, "another controller has most of the switches")
+
+    def _hang_up(self, name: str, why: str) -> None:
+        """It is connected to again, and read anew."""
+        if not self._hang_ups[name].is_set():
+            _logger.info("%s is given up: %s", name, why)
+            self._hang_ups[name].set()
 
     async def _serve(self, switch: finsy.Switch) -> None:
         self._is_primary[switch.name] = switch.is_primary
         self._count_votes()
+        switch.create_task(self._watch(switch))
         if not switch.is_primary:
             _logger.info("%s has another controller; standing by", switch.name)
             return
         await self._in_charge.wait()
         controller, name = self.controller, switch.name
-        queue = self._queues[name] = asyncio.Queue()
+        await self._wipe_replicas(switch)
+        queue = self._queues[name] = asyncio.Queue(MOST_WAITING)
         listening = switch.create_task(self._listen(switch))
         self.call(lambda now_ns: controller.connected(name, now_ns))
         try:
@@ -143,6 +170,42 @@ class Transport:
             if self._queues[name] is queue:
                 self.call(lambda now_ns: controller.disconnected(name, now_ns))
 
+    async def _watch(self, switch: finsy.Switch) -> None:
+        """The primary's beat is a frame for a port that doesn't exist, whose counter a standby can read.
+
+        A standby counts its readings, not time, so that its own lateness is no evidence.
+        """
+        pipeline = self.controller.view.pipeline
+        beat = pipeline.packet_out((2 * CONTROLLER_MAC).ljust(MIN_FRAME_BYTES, b"\0"), NO_PORT)
+        earlier, missed = None, 0
+        while switch.is_primary or missed < MISSED_BEATS:
+            await asyncio.sleep(BEAT_S)
+            try:
+                async with asyncio.timeout(HUNG_SWITCH_S):
+                    if switch.is_primary:
+                        await self._send(switch, beat)
+                    beats = await _read(switch, [pipeline.counter("port_queued", NO_PORT)])
+            except TimeoutError:
+                self._hang_up(switch.name, f"it has not answered for {HUNG_SWITCH_S:g} s")
+                return
+            except finsy.P4ClientError:  # it may have no pipeline yet
+                continue
+            earlier, missed = beats, missed + 1 if beats == earlier else 0
+        _logger.info("%s: its controller shows no sign of life; bidding for it", switch.name)
+        self._bids[switch.name] = switch.primary_id + 1
+        self._hang_ups[switch.name].set()
+
+    async def _wipe_replicas(self, switch: finsy.Switch) -> None:
+        """BMv2 keeps an earlier pipeline's replicas out of sight, and adds them to a group of that number."""
+        view = self.controller.view
+        if not await _read(switch, view.pipeline.read_replicas()):
+            for updates in view.pipeline.wipe_replicas(view.switches[switch.name].ports):
+                await switch.write(updates, warn_only=True)
+
+    async def _send(self, switch: finsy.Switch, packet: p4r.PacketOut) -> None:
+        async with self._streams[switch.name]:
+            await switch.write([p4r.StreamMessageRequest(packet=packet)])
+
     async def _listen(self, switch: finsy.Switch) -> None:
         header = switch.p4info.controller_packet_metadata["packet_in"]
         async for packet in switch.read_packets(queue_size=PACKET_QUEUE):
@@ -151,16 +214,20 @@ class Transport:
 
     async def _carry_out(self, switch: finsy.Switch, request: Request) -> None:
         if isinstance(request, Send):
-            await switch.write([p4r.StreamMessageRequest(packet=request.packet_out)])
+            await self._send(switch, request.packet_out)
             return
         entities = []
         try:
             if isinstance(request, Read):
-                answers: Any = switch.read(request.entities)  # finsy's overloads mistype the generator
-                entities = [entity.encode(switch.p4info) async for entity in answers]
+                entities = await _read(switch, request.entities)
             else:
                 await switch.write(request.updates)
         except finsy.P4ClientError as error:
             self.call(functools.partial(self.controller.failed, request, str(error).strip()))
         else:
             self.call(functools.partial(self.controller.answered, request, entities))
+
+
+async def _read(switch: finsy.Switch, entities: Sequence[p4r.Entity]) -> list[p4r.Entity]:
+    answers: Any = switch.read(entities)  # finsy's overloads mistype the generator
+    return [entity.encode(switch.p4info) async for entity in answers]

@@ -9,13 +9,15 @@ from ttp_controller.config import ConfigError, End, Options, SwitchSpec
 from ttp_controller.counters import Counters
 from ttp_controller.decisions import Decisions
 from ttp_controller.hosts import Hosts
-from ttp_controller.lldp import Lldp
+from ttp_controller.lldp import Prober
 from ttp_controller.pipeline import Pipeline
 from ttp_controller.planner import Planner
 from ttp_controller.policy import load_policy
+from ttp_controller.reports import Report
 from ttp_controller.requests import Read, Request, Send
+from ttp_controller.rollcall import RollCalls
 from ttp_controller.thresholds import Thresholds
-from ttp_controller.timing import Timing
+from ttp_controller.timing import HEARTBEAT_NS, Timing
 from ttp_controller.traffic import Traffic
 
 
@@ -41,19 +43,14 @@ class View:
         self.pipeline = pipeline
         self.timing = Timing.of(port for switch in switches for port in switch.ports.values())
         self.decisions = Decisions()
-        self.lldp = Lldp()
+        self.prober = Prober(self.node_of, self._send)
         self.online: set[str] = set()
         self.cabling = Cabling(
-            switches, options.wiring, self.timing, self.decisions, self._probe, self.has_hosts, self.online
+            switches, options, self.timing, self.decisions, self.prober, self.has_hosts, self.online
         )
+        calls = RollCalls(self.cabling, self.online, self._send, self._count)
         self.hosts = Hosts(
-            pipeline.size("hosts"),
-            self.tenant_of,
-            self.decisions,
-            self.cabling,
-            self.online,
-            self._send,
-            self._count,
+            pipeline.size("hosts"), self.tenant_of, self.timing, self.decisions, self.cabling, calls
         )
         self.traffic = Traffic(self.timing)
         self.counters = Counters(pipeline)
@@ -66,15 +63,48 @@ class View:
     def has_hosts(self, end: End) -> bool:
         return end in self.tenant_of or bool(self.hosts.at.get(end))
 
-    def _send(self, end: End, frame: bytes) -> None:
-        self._request(Send(end[0], self.pipeline.packet_out(frame, end[1])))
+    def hear(self, end: End, frame: bytes, frames_received: int, now_ns: int) -> str | None:
+        """An LLDP frame has come in. Gives the switch that sent it, if other frames came before it."""
+        hello, cabling = self.prober.decode(frame), self.cabling
+        if hello is None or now_ns - hello.sent_ns > HEARTBEAT_NS:
+            return None
+        port, peer = cabling.ports.get(hello.sender), cabling.ports.get(end)
+        if not port or not peer:
+            if hello.sender == end:
+                cabling.echoed(end[0], hello.sent_ns, now_ns)
+        elif hello.entered_at is not None:
+            cabling.came_through(port, peer, hello.entered_at, hello.sent_ns)
+        elif port is not peer and cabling.admits(port, peer, now_ns):
+            if occupied := [side.end for side in (port, peer) if self.has_hosts(side.end)]:
+                for each in occupied:
+                    self.hosts.contest(each, now_ns)
+            elif cabling.heard(port, peer, hello.sent_ns, (hello.frames_sent, frames_received), now_ns):
+                return port.end[0]
+        return None
 
-    def _probe(self, end: End, now_ns: int) -> None:
-        self._send(end, self.lldp.encode(self.node_of[end[0]], end[1], now_ns))
+    def observe(self, report: Report, now_ns: int) -> tuple[list[str], bool]:
+        """Gives the switches that a report tells of, and whether it begins a burst."""
+        cabling, hops = self.cabling, report.hops
+        _, begins = self.traffic.observe(report, now_ns)
+        switches = [self.name_of[hop.node] for hop in hops if hop.node in self.name_of]
+        cabling.watch(switches, now_ns)
+        crossed = [
+            (port, hop)
+            for hop in hops[:-1]
+            if (port := cabling.ports.get((self.name_of.get(hop.node, ""), hop.egress_port)))
+        ]
+        base_us = min([hop.latency_us for hop in hops])
+        cabling.changed |= cabling.health.sampled(crossed, base_us, 2 * self.traffic.sample_ns, now_ns)
+        if begins:
+            self.thresholds.burst_began(hops, now_ns)
+        return switches, begins
 
-    def _count(self, end: End, then: Callable[[int], None]) -> None:
-        def answered(entities: Sequence[p4r.Entity], _now_ns: int) -> None:
-            then(entities[0].counter_entry.data.packet_count)
+    def _send(self, end: End, frame: bytes, as_received: bool = False) -> None:
+        self._request(Send(end[0], self.pipeline.packet_out(frame, end[1], as_received)))
+
+    def _count(self, end: End, then: Callable[[int, int], None]) -> None:
+        def answered(entities: Sequence[p4r.Entity], now_ns: int) -> None:
+            then(entities[0].counter_entry.data.packet_count, now_ns)
 
         self._request(Read(end[0], [self.pipeline.counter("port_received", end[1])], answered))
 
@@ -90,6 +120,9 @@ def _check(switches: Sequence[SwitchSpec], options: Options, pipeline: Pipeline)
             raise ConfigError(f"{name} has a port {number}; ports run from 1 to {pipeline.cpu_port - 1}")
         if min(port) <= 0:
             raise ConfigError(f"port {number} of {name} needs a positive rate and buffer size")
+    for name, number in options.host_ports:
+        if (name, number) not in ports:
+            raise ConfigError(f"port {number} of {name}, which is given to hosts, doesn't exist")
     taken: set[End] = set()
     for tenant in options.tenants:
         for end in tenant.ports:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
-from ttp_controller.config import Options, PortSpec, SwitchSpec, Tenant
+from ttp_controller.config import End, Options, PortSpec, SwitchSpec, Tenant
 from ttp_controller.decisions import Decision
 from ttp_controller.reports import REMEMBERED, Hop, LinkKey
 from ttp_controller.view import View
@@ -50,6 +50,12 @@ def switch_specs(topology: Topology, address_of: Callable[[str], str], plane: in
     ]
 
 
+def host_ports(topology: Topology, plane: int = 1) -> tuple[End, ...]:
+    """The switches' ports that must never be trusted. Who is behind them the controller has to learn."""
+    ports = (topology.ports[host][plane] for host in topology.hosts)
+    return tuple((port.peer, port.peer_port) for port in ports)
+
+
 def options(scenario: Scenario, plane: int = 1) -> Options:
     topology = scenario.topology
     tenants = []
@@ -57,9 +63,8 @@ def options(scenario: Scenario, plane: int = 1) -> Options:
         ports = [topology.ports[topology.hosts[host]][plane] for host in tenant.hosts]
         ends = tuple((port.peer, port.peer_port) for port in ports)
         tenants.append(Tenant(tenant.name, ends, tenant.rate_bps))
-    return Options(
-        routing=scenario.routing, seed=scenario.seed, tenants=tuple(tenants), **scenario.controller
-    )
+    given = {"host_ports": host_ports(topology, plane), **scenario.controller}
+    return Options(routing=scenario.routing, seed=scenario.seed, tenants=tuple(tenants), **given)
 
 
 def by_mac(

@@ -1,23 +1,11 @@
 import pytest
 
-from tests.controller.fabrics import booted, cause, permutation, said, step_s
+from tests.controller.fabrics import booted, cause, ends_of, frame, permutation, said, step_s
 from ttp_controller.hosts import PER_PORT
 from ttp_lab.faults import FaultKind
 from ttp_lab.scenario import Tenant
 from ttp_topologies.graph import host_mac
 from ttpoe.wire import announcement
-
-
-def frame(src, dst=2**48 - 1, ether_type=0x1234):
-    return (dst.to_bytes(6) + src.to_bytes(6) + ether_type.to_bytes(2)).ljust(64, b"\0")
-
-
-def ends_of(fabric, cable):
-    cable = fabric.topology.cables[cable]
-    return [
-        fabric.controller.view.cabling.ports[end]
-        for end in ((cable.a, cable.a_port), (cable.b, cable.b_port))
-    ]
 
 
 def place_of(fabric, host):

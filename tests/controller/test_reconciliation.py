@@ -4,7 +4,7 @@ import pytest
 from finsy.proto import p4r
 
 import ttp_p4
-from tests.controller.fabrics import booted, cause, permutation, said, step_s
+from tests.controller.fabrics import booted, cause, permutation, restart, said, step_s
 from ttp_controller.pipeline import Pipeline
 from ttp_lab import api
 from ttp_lab.faults import FaultKind
@@ -16,11 +16,6 @@ PIPELINE = Pipeline(ttp_p4.load())
 
 def held_by(fabric, switch):
     return PIPELINE.decode_all(fabric.devices[switch].read(PIPELINE.read_all({})))
-
-
-def restart(fabric):
-    cause(fabric, FaultKind.CONTROLLER_KILL)
-    cause(fabric, FaultKind.CONTROLLER_START)
 
 
 @pytest.mark.parametrize(

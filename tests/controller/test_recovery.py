@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from finsy.proto import p4r
 
-from tests.controller.fabrics import booted, cause, permutation, said, step_s
+from tests.controller.fabrics import SMALL, booted, cause, cut_off, now_ns, permutation, said, step_s
 from ttp_controller.core import Controller
 from ttp_controller.pipeline import GROUPS
 from ttp_controller.transport import Transport
@@ -17,30 +17,11 @@ from ttp_topologies.graph import host_mac
 from ttp_topologies.load import load
 from ttpoe.wire import announcement
 
-SMALL = "leaf-spine:leaves=2,spines=2,hosts=2"
-
-
-def now_ns(fabric):
-    return round(fabric.now_s * 1e9)
-
-
-def cut_off(fabric, switch):
-    """The switch loses its controller and keeps forwarding. Gives what mends that."""
-    plane = fabric.planes[0]
-    device = plane.devices[switch]
-    plane.stop_switch(switch)
-
-    def mend():
-        plane.devices[switch] = device
-        plane.controller.connected(switch, now_ns(fabric))
-
-    return mend
-
 
 def hear(fabric, end, mac):
     """As if a frame from this address had just been sent up from the port."""
     view = fabric.controller.view
-    view.hosts.seen(end, announcement(mac), now_ns(fabric), view.cabling.patience_ns)
+    view.hosts.seen(end, announcement(mac), now_ns(fabric))
 
 
 def test_a_leaf_that_has_lost_only_its_controller_keeps_forwarding():

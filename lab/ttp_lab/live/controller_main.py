@@ -16,7 +16,7 @@ import finsy
 
 import ttp_p4
 from ttp_controller.core import Controller
-from ttp_controller.planner import Transfer
+from ttp_controller.jobs import Transfer
 from ttp_controller.transport import Transport
 from ttp_lab.briefing import sighting_of
 from ttp_lab.faults import Drain

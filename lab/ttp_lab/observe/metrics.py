@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from ttp_controller.core import Controller
+from ttp_controller.port import STATES
 from ttp_lab.briefing import placements_in_force
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import LATENCY_BOUNDS_US, Ledger
@@ -59,11 +60,7 @@ class Metrics(Collector):
             "port_state",
             "1 for the state that a port to another switch is in.",
             (*PORT, "state"),
-            {
-                (*key, state): port.state == state
-                for key, port in cables.items()
-                for state in ("up", "down", "lossy", "drained")
-            },
+            {(*key, state): port.state == state for key, port in cables.items() for state in STATES},
         )
         rates: Values = {label[end]: port.rate_bps / 8 for end, port in view.cabling.ports.items()}
         yield _gauge("port_capacity_bytes_per_second", "A port's rate.", PORT, rates)

@@ -4,6 +4,7 @@ import re
 
 from ttp_controller.config import End
 from ttp_controller.hosts import host_name
+from ttp_controller.port import FAULTS
 from ttp_controller.reports import Hop
 from ttp_controller.traffic import Link
 from ttp_controller.view import View
@@ -59,12 +60,12 @@ def cable_state(view: View, end: End) -> str:
     """Up only if both directions are. A host's cable is not watched."""
     port = view.cabling.ports.get(end)
     states = [port.state, port.peer.state] if port and port.peer else []
-    return next((state for state in ("down", "lossy", "drained") if state in states), "up")
+    return next((state for state in (*FAULTS, "drained") if state in states), "up")
 
 
 def fault_at(view: View, end: End) -> str:
     state = cable_state(view, end)
-    return state if state in ("down", "lossy") else ""
+    return state if state in FAULTS else ""
 
 
 def mac_of(host: str) -> int:

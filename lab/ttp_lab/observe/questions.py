@@ -8,6 +8,7 @@ from typing import Any
 from ttp_controller.config import End
 from ttp_controller.core import Controller
 from ttp_controller.hosts import host_name
+from ttp_controller.port import FAULTS
 from ttp_controller.reports import LinkKey
 from ttp_controller.timing import SECOND
 from ttp_controller.traffic import Link
@@ -210,13 +211,14 @@ def _blame_step(view: View, ledger: Ledger, step: Sequence[Heard], now_ns: int) 
     # All of the slowest TTP link's reports count. Of the others, it is enough to know where they ran.
     counted = [heard for heard in step if heard.link == slowest]
     counted += [heard for link, heard in latest.items() if link != slowest]
-    troubles = [d.text for d in view.decisions if d.kind == "cable" and start_ns <= d.time_ns <= end_ns]
+    troubles = [d for d in view.decisions if d.kind == "cable" and start_ns <= d.time_ns <= end_ns]
 
     def fault_at(end: End) -> str:
         """The log tells of a cable that was mended since, and the view of one that failed earlier."""
-        name = ports.cable_name(view, end)
-        for words, fault in (("is down", "down"), ("is avoided", "lossy")):
-            if any(trouble.startswith(f"{name} {words}") for trouble in troubles):
+        port = view.cabling.ports.get(end)
+        found = {d.fault for d in troubles if port and d.port in (end, port.far_end)}
+        for fault in FAULTS:
+            if fault in found:
                 return fault
         return ports.fault_at(view, end) if is_running else ""
 
@@ -225,7 +227,7 @@ def _blame_step(view: View, ledger: Ledger, step: Sequence[Heard], now_ns: int) 
         [sighting_of(view, heard.link, heard.hops) for heard in counted],
         ledger.job_of,
         lambda end: ports.cable_name(view, end),
-        troubles,
+        [trouble.text for trouble in troubles],
         fault_at,
         "is the most delayed so far" if is_running else "finished last",
     )

@@ -1,0 +1,117 @@
+"""Slow cables are named. Late switches, a late controller and long queues are not taken for faults."""
+
+import pytest
+
+from tests.controller.fabrics import SMALL, booted, cause, ends_of, now_ns, permutation, said, step_s
+from ttp_controller import traffic as traffic_module
+from ttp_controller.pipeline import Settings
+from ttp_lab.faults import FaultKind
+from ttp_lab.flows import Flows
+from ttp_lab.observe import questions
+from ttp_lab.observe.ledger import Ledger
+from ttp_topologies.graph import host_mac
+from ttpoe.wire import announcement
+
+
+def stall(fabric, switches, seconds):
+    """What the controller sends to these switches waits, as it would for a process that is descheduled."""
+    plane, waiting = fabric.planes[0], []
+    serve = plane._serve
+
+    def serve_others(controller, batch):
+        waiting.extend(each for each in batch if each[0].switch in switches)
+        serve(controller, [each for each in batch if each[0].switch not in switches])
+
+    plane._serve = serve_others
+    fabric.run_for(seconds)
+    del plane._serve
+    serve(fabric.controller, waiting)
+    return waiting
+
+
+def until_next_lldp(fabric):
+    fabric.run_for(1.99 - fabric.now_s % 2)
+
+
+def quiet_us(fabric):
+    return Settings(*fabric.controller.reconciler.installed["leaf0"]["leaf_settings"][()][1]).quiet_us
+
+
+@pytest.mark.parametrize(("switches", "seconds"), [(None, 0.1), (None, 7), (["spine0"], 0.8)])
+def test_switches_that_are_late_are_no_evidence_against_their_cables(switches, seconds):
+    fabric = booted(SMALL)
+    until_next_lldp(fabric)
+    writes = fabric.planes[0].writes
+    waiting = stall(fabric, switches or list(fabric.devices), seconds)
+    fabric.run_for(3)
+    assert (said(fabric, "cable"), fabric.planes[0].writes) == ([], writes)
+    assert len(waiting) < 400
+
+
+def test_a_switch_that_alone_answers_nothing_loses_its_cables_within_two_seconds():
+    fabric = booted(SMALL)
+    until_next_lldp(fabric)
+    stall(fabric, ["spine0"], 2)
+    assert len(said(fabric, "cable")) == 2
+    assert all("spine0" in text and "is down" in text for text in said(fabric, "cable"))
+
+
+def test_timers_that_run_before_a_backlog_of_packets_is_read_blame_no_cable():
+    fabric = booted(SMALL)
+    controller, unread = fabric.controller, []
+    packet_in, controller.view.hear = controller.view.hear, lambda *arguments: unread.append(arguments)
+    until_next_lldp(fabric)
+    fabric.run_for(0.5)
+    del controller.view.hear
+    for *arguments, _ in unread:
+        packet_in(*arguments, now_ns(fabric))
+    fabric.run_for(3)
+    assert unread
+    assert not said(fabric, "cable")
+
+
+def test_a_late_leaf_gives_no_hosts_address_away():
+    fabric = booted(SMALL)
+    fabric.send("h3", announcement(host_mac(0)))
+    stall(fabric, ["leaf0"], 0.5)
+    fabric.run_for(0.2)
+    assert "still alive" in said(fabric, "host")[-1]
+
+
+@pytest.mark.parametrize("share", [0.25, 0.05])
+def test_a_slow_cable_is_named_avoided_and_waited_for(share):
+    fabric = booted()
+    ledger, cable = Ledger(fabric.controller), fabric.topology.fabric_cables[3]
+    traffic = permutation(fabric, 4_000_000)
+    step_s(fabric, traffic)
+    healthy_s, usual_us = step_s(fabric, traffic), quiet_us(fabric)
+    cause(fabric, FaultKind.CABLE_SLOW, cable=cable, rate_bps=round(share * 100e9))
+    slowed_s = step_s(fabric, traffic)
+    view = fabric.controller.view
+    blamed = {port for port in view.cabling.ports.values() if port.peer and port.state != "up"}
+    assert blamed and blamed <= set(ends_of(fabric, cable))
+    assert {port.state for port in blamed} == {"slow"}
+    (job,) = questions.blame_jobs(view, ledger, None, -1, now_ns(fabric))["jobs"]
+    assert job["cables"][0]["cable"] in [port.name for port in ends_of(fabric, cable)]
+    assert quiet_us(fabric) > usual_us + view.timing.queue_ns / 1000 * (1 / share - 1)
+    assert step_s(fabric, traffic) < min(slowed_s, 2.5 * healthy_s)
+    cause(fabric, FaultKind.CABLE_UP, cable=cable)
+    fabric.run_for(1)
+    assert ({port.state for port in blamed}, quiet_us(fabric)) == ({"up"}, usual_us)
+
+
+def test_waiting_behind_a_higher_queue_is_not_slowness():
+    fabric = booted("leaf-spine:leaves=2,spines=1,hosts=4", cc="fixed")
+    flows = Flows.joined([Flows.of([0], [4], 20_000_000, vc=1), Flows.of([1, 2], [5, 6], 2_000_000)])
+    step_s(fabric, fabric.connect(flows))
+    assert not said(fabric, "cable")
+
+
+def test_too_many_ttp_links_push_out_the_silent_ones(monkeypatch):
+    monkeypatch.setattr(traffic_module, "MOST_LINKS", 10)
+    fabric = booted()
+    links = fabric.controller.view.traffic.links
+    step_s(fabric, permutation(fabric, 50_000))
+    step_s(fabric, fabric.connect(Flows.of([0], [8], 50_000, vc=1)))
+    assert len(links) <= 10
+    assert (host_mac(0), host_mac(8), 1) in links
