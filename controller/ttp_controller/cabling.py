@@ -112,7 +112,8 @@ class Cabling:
             return True
         if port.refused != peer.end:
             port.refused, peer.refused = peer.end, port.end
-            port.led_to_switch = peer.led_to_switch = self.changed = True
+            self.changed |= not (port.led_to_switch and peer.led_to_switch)
+            port.led_to_switch = peer.led_to_switch = True
             own = end_name(port.end if port.reserved else peer.end)
             why = f"it leads to {end_name(peer.end)}, but {own} is for hosts, so the cable is not used"
             self._decisions.add(now_ns, "wiring", f"{end_name(port.end)} is miswired", why)
@@ -175,8 +176,8 @@ class Cabling:
         if port.heard_ns:  # our own lateness is not its silence
             port.heard_ns = min(now_ns, port.heard_ns + now_ns - port.due_ns)
         should_answer = port.up or (port.trusted and not port.settled)
-        if port.reserved and self._has_hosts(port.end):
-            port.due_ns = NEVER
+        if port.reserved and self._has_hosts(port.end) and not self._wiring:
+            port.due_ns = NEVER  # nothing could come of a probe, not even a report
         elif not port.waiting:
             self._probe(port, patience_ns, now_ns)
         elif should_answer and port.misses and self._is_excused(port):

@@ -19,7 +19,9 @@ from ttp_controller import transport as transport_module
 from ttp_controller.config import Options, PortSpec, SwitchSpec
 from ttp_controller.core import Controller
 from ttp_controller.transport import Transport
+from ttp_lab.flows import Flows
 from ttp_lab.live.control_plans import of_own_switches
+from ttp_lab.scenario import Scenario
 from ttp_topologies.load import load
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="live switches need Linux")
@@ -111,7 +113,7 @@ def test_a_standby_leaves_a_live_primary_alone(switches, monkeypatch):
 def test_a_primary_that_hangs_is_replaced_with_no_write_and_then_stands_by(switches, monkeypatch, tmp_path):
     topology, address = tmp_path / "one.toml", switches[0].address
     topology.write_text('version = 1\nrate = "10M"\ncables = [{ a = "h0-h1", b = "leaf0" }]\n')
-    plan = of_own_switches(load(str(topology)), address)
+    (plan,) = of_own_switches(Scenario(load(str(topology)), Flows.of([], [], [])), address)
     standby = Transport(Controller(plan.switches, ttp_p4.load(), plan.options))
     monkeypatch.setattr(transport_module, "BEAT_S", 0.4)
 

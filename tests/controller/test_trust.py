@@ -52,6 +52,17 @@ def test_a_cable_at_hosts_ports_is_used_once_a_controller_is_told_that_they_are_
     assert trusted(fabric) == cabled(fabric) | {("leaf0", 1), ("leaf1", 2)}
 
 
+def test_a_cable_that_takes_a_known_hosts_place_is_reported_in_seconds():
+    reserved = (("leaf0", 1),)
+    fabric = booted(SMALL, controller={"host_ports": reserved, "wiring": {("leaf0", 3): ("spine0", 1)}})
+    relay(fabric, "h0", "h3")
+    fabric.run_for(2.1)
+    assert said(fabric, "wiring")[-1] == (
+        "leaf0:1 is miswired: it leads to leaf1:2, but leaf0:1 is for hosts, so the cable is not used"
+    )
+    assert trusted(fabric) == cabled(fabric)
+
+
 def test_trust_that_an_earlier_controller_gave_to_a_hosts_port_is_withdrawn():
     fabric = booted(SMALL)
     restart_with(fabric, host_ports=(("leaf0", 3),))
@@ -61,8 +72,8 @@ def test_trust_that_an_earlier_controller_gave_to_a_hosts_port_is_withdrawn():
 
 
 def test_a_topology_file_gives_its_hosts_ports_to_the_controller():
-    options = control_plans.of_own_switches(load(SMALL), None).options
-    assert sorted(options.host_ports) == [("leaf0", 1), ("leaf0", 2), ("leaf1", 1), ("leaf1", 2)]
+    (plan,) = control_plans.of_own_switches(Scenario(load(SMALL), Flows.of([], [], [])), None)
+    assert sorted(plan.options.host_ports) == [("leaf0", 1), ("leaf0", 2), ("leaf1", 1), ("leaf1", 2)]
     with pytest.raises(ConfigError, match="port 9 of leaf0"):
         booted(SMALL, controller={"host_ports": (("leaf0", 9),)})
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import socket
+import struct
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 
 from ttp_lab.live.namespace import Namespace
-from ttpoe.wire import announcement
+from ttpoe.wire import MIN_FRAME_BYTES
 
 # Classic BPF, which every kernel with cls_bpf takes as text; netem is often missing.
 LOAD_RANDOM = "32 0 0 4294963256"  # ld [SKF_AD_OFF + SKF_AD_RANDOM]
@@ -21,6 +23,8 @@ class CableEnd:
     port: int
     interface: str
     namespace: Namespace
+    #: A host's.
+    ip: IPv4Address | None = None
 
     def set_cut(self, cut: bool) -> None:
         """A cut end reports no carrier and sends nothing.
@@ -35,11 +39,17 @@ class CableEnd:
         self._set_filter(LOSS_FILTER, share)
 
     def announce(self) -> None:
-        """At a host: makes it known to its leaf, as a NIC does when its cable comes up."""
+        """At a host: makes it known to its leaf, as a NIC does when its cable comes up.
+
+        It is ARP, so that the controller can ask after a host on which no TTP endpoint runs.
+        """
+        assert self.ip
         with self.namespace.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as raw:
             raw.bind((self.interface, 0))
+            mac = raw.getsockname()[4]
+            reply = struct.pack("!HHHBBH", 0x0806, 1, 0x0800, 6, 4, 2) + 2 * (mac + self.ip.packed)
             with contextlib.suppress(OSError):  # its user has taken the interface down
-                raw.send(announcement(int.from_bytes(raw.getsockname()[4])))
+                raw.send((2 * mac + reply).ljust(MIN_FRAME_BYTES, b"\0"))
 
     def _set_filter(self, number: str, loss: float) -> None:
         self.namespace.run("tc", "qdisc", "replace", "dev", self.interface, "clsact")

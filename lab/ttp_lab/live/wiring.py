@@ -1,6 +1,6 @@
 """A Topology as a Mininet network."""
 
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv4Interface
 
 from ttp_lab.live import nodes
 from ttp_lab.live.cables import CableEnd
@@ -38,7 +38,8 @@ def build(
     def end(node: str, port: int) -> CableEnd:
         if node in device_ids:
             return CableEnd(node, port, _interface(node, device_ids[node], port), net.switch_namespace)
-        return CableEnd(node, port, f"{node}-eth{port - 1}", net[node].namespace)
+        ip = IPv4Interface(_address(topology, topology.host_index[node], port)).ip
+        return CableEnd(node, port, f"{node}-eth{port - 1}", net[node].namespace, ip)
 
     ends = [(end(cable.a, cable.a_port), end(cable.b, cable.b_port)) for cable in topology.cables]
     for a, b in ends:
