@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 
 import ttp_p4
@@ -86,10 +86,8 @@ def _cases() -> Path:
 
 
 def _command(switch: LoneSwitch) -> list[str]:
-    # PTF is a script, not a module, and its folder need not be on PATH.
-    script = next(file for file in metadata.files("ptf") or () if file.name == "ptf")
     return [
-        *(sys.executable, "-P", "-u", str(script.locate())),
+        *(sys.executable, "-P", "-u", "-m", "ttp_ptf"),
         f"--test-dir={_cases()}",
         *(f"--interface={port}@{interface}" for port, interface in switch.interfaces.items()),
         "--qlen=10000",
