@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from functools import lru_cache
 from typing import Any
 
 from ttpoe import fabric, wire
@@ -18,6 +19,9 @@ _IP = struct.Struct("!B5xHxB2x4s4s")
 _UDP_HEADER = struct.Struct("!HHH2x")
 _TRANSPORT = struct.Struct("!BBIBHxII")
 _SHORT = struct.Struct("!H")
+_TAG_BYTES = sum(fabric.TAG.values()) // 8
+#: A cable's frames repeat few tags and routes.
+_REMEMBERED = 4096
 _OPCODES = [Opcode(number).name if number in list(Opcode) else "INVALID" for number in range(64)]
 _KINDS = [kind.name for kind in fabric.Kind] + ["INVALID"] * (16 - len(fabric.Kind))
 #: Every frame has these keys, so that scripts need not ask what kind it is.
@@ -70,8 +74,9 @@ def _name_ttp(fields: Fields) -> None:
 
 
 def _tag(frame: bytes, offset: int, fields: Fields) -> tuple[int, int]:
-    tag, offset = _unpack(fabric.TAG, frame, offset)
-    fields["tag"] = tag | {"kind": _KINDS[tag["kind"]], "route": list(tag["route"].to_bytes(6, "little"))}
+    tag = fields["tag"] = _tag_fields(frame[offset : offset + _TAG_BYTES]).copy()
+    tag["route"] = list(tag["route"])
+    offset += _TAG_BYTES
     if tag["has_int"]:
         header, stack = _unpack(fabric.INT_MD, frame, offset)
         offset += 1 + 4 * max(header["words"], fabric.INT_MD_WORDS)
@@ -85,6 +90,12 @@ def _tag(frame: bytes, offset: int, fields: Fields) -> tuple[int, int]:
                 _unpack(fabric.INT_HOP, frame, at)[0] for at in range(stack, end - size + 1, size)
             ]
     return tag["ether_type"], offset
+
+
+@lru_cache(_REMEMBERED)
+def _tag_fields(data: bytes) -> Fields:
+    tag, _ = _unpack(fabric.TAG, data, 0)
+    return tag | {"kind": _KINDS[tag["kind"]], "route": tag["route"].to_bytes(6, "little")}
 
 
 def _ipv4(frame: bytes, offset: int, fields: Fields) -> None:
@@ -123,6 +134,11 @@ def _transport(frame: bytes, offset: int, length: int, fields: Fields) -> None:
         fields["error"] = f"length {length} is less than the headers'"
 
 
+@lru_cache(_REMEMBERED)
+def _dotted(*ports: int) -> str:
+    return ".".join(map(str, ports))
+
+
 def describe(fields: Fields) -> str:
     """One line for a person."""
     line = f"{fields.get('src_ip') or fields['src']} > {fields.get('dst_ip') or fields['dst']}"
@@ -136,7 +152,7 @@ def describe(fields: Fields) -> str:
     if report := fields.get("report"):
         line += f" | report {report['sequence']} from node {report['node']}"
     if tag := fields.get("tag"):
-        line += f" | tag {tag['kind']} route={'.'.join(map(str, tag['route']))}"
+        line += f" | tag {tag['kind']} route={_dotted(*tag['route'])}"
     if header := fields.get("int"):
         hops = (
             f"node {hop['node']} port {hop['ingress_port']}>{hop['egress_port']} "
