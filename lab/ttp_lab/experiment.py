@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,14 +32,25 @@ _FILE_KEYS = ("version", "topology", "workloads", "flows", "faults", "tenants")
 _FAILOVER = {"kind": "cable_down", "cable": "busiest", "at": "50%"}
 
 
+class Description(NamedTuple):
+    workload: str | Path
+    title: str
+    #: The workload as a scenario file would give it.
+    file: Table
+
+
 def prepare(workload: str | Path, **options: Any) -> Scenario:
     """Work out a scenario without running it.
 
     `workload` is a built-in name, with `:key=value,...` if wanted, or a file. `options` are a scenario
     file's settings and the workload's parameters, and override the file. None means not given.
     """
+    return prepare_described(read_workload(workload), options)
+
+
+def prepare_described(description: Description, options: Mapping[str, Any]) -> Scenario:
     options = {key: value for key, value in options.items() if value is not None}
-    title, file = _description(workload)
+    workload, title, file = description
     given = Table(options)
     file.allow([*_FILE_KEYS, *settings.PARSERS])
     workloads = [Workload.read(table, given) for table in file.tables("workloads")]
@@ -74,7 +85,7 @@ def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scena
 
     With the target `sim`, the cables are taken as they are.
     """
-    title, file = _description(path) if path else ("fabric", Table({}))
+    _, title, file = read_workload(path) if path else Description("", "fabric", Table({}))
     given = Table({key: value for key, value in options.items() if value is not None})
     file.allow([*_FILE_KEYS, *settings.PARSERS])
     workloads = [Workload.read(table, given) for table in file.tables("workloads")]
@@ -90,22 +101,21 @@ def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scena
     return replace(scenario, topology=targets.fit(topology, scenario.target), tenants=tenants)
 
 
-def _description(workload: str | Path) -> tuple[str, Table]:
-    """Any workload's title, and the workload as a scenario file would give it."""
+def read_workload(workload: str | Path) -> Description:
     path = named_file(workload, BUILT_IN)
     if path is None:
         kind, values = split_spec(str(workload))
         if kind not in BUILT_IN:
             raise InputError(unknown("workload", kind, BUILT_IN))
-        return kind, Table({"workloads": [{**values, "kind": kind}]})
+        return Description(workload, kind, Table({"workloads": [{**values, "kind": kind}]}))
     if path.suffix.lower() == ".toml":
         file = read_toml(path)
         if "kind" in file or "cables" in file:
             raise file.error("this is a topology, not a scenario: pass it to --topology", "kind")
-        return path.stem, file
+        return Description(workload, path.stem, file)
     read = read_workload_file(path)
     part = {"kind": "poisson", "sizes": read} if isinstance(read, Sizes) else {"kind": "file", "path": read}
-    return path.stem, Table({"workloads": [part]})
+    return Description(workload, path.stem, Table({"workloads": [part]}))
 
 
 def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topology:

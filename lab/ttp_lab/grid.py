@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ttp_lab import targets
-from ttp_lab.experiment import prepare
+from ttp_lab.experiment import Description, prepare_described, read_workload
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
 from ttp_lab.tables import Row, json_value
@@ -26,23 +27,30 @@ class Point(NamedTuple):
     fixed: Mapping[str, Any]
     varied: Mapping[str, Any]
     seed: int
+    #: Shared by the grid's points, so that a large file is read once.
+    read: Callable[[str | Path], Description]
 
     def scenario(self) -> Scenario:
-        return prepare(**{"workload": self.workload, **self.fixed, **self.varied, "seed": self.seed})
+        options = {"workload": self.workload, **self.fixed, **self.varied, "seed": self.seed}
+        return prepare_described(self.read(options.pop("workload")), options)
 
     @property
     def title(self) -> str:
         return " ".join(f"{key}={value}" for key, value in {**self.varied, "seed": self.seed}.items())
 
-    def row(self, result: Result) -> dict[str, Any]:
-        """What was varied, the result's summary, and each label's figures if there are several labels."""
-        labels = result.labels() if len(result.scenario.flows.labels) > 1 else {}
-        by_label = {
-            f"{label}_{figure}": getattr(score, figure)
-            for label, score in labels.items()
-            for figure in ("goodput_bps", "total_goodput_bps", "p99_round_trip_s")
-        }
-        return dict(json_value({**self.varied, "seed": self.seed, **result.summary(), **by_label}))
+    def row(self, figures: Row) -> dict[str, Any]:
+        """What was varied, and then the run's figures."""
+        return dict(json_value({**self.varied, "seed": self.seed, **figures}))
+
+
+def figures_of(result: Result) -> dict[str, Any]:
+    """The result's summary, and each label's figures if there are several labels."""
+    labels = result.labels() if len(result.scenario.flows.labels) > 1 else {}
+    return result.summary() | {
+        f"{label}_{figure}": getattr(score, figure)
+        for label, score in labels.items()
+        for figure in ("goodput_bps", "total_goodput_bps", "p99_round_trip_s")
+    }
 
 
 def points(
@@ -58,9 +66,10 @@ def points(
             raise InputError(f"{key} is both fixed and varied")
     if (runs := len(seeds) * math.prod(map(len, vary.values()))) > MAX_RUNS:
         raise InputError(f"that makes {runs:,} runs; the limit is {MAX_RUNS:,}")
+    read = functools.cache(read_workload)
     combinations = list(itertools.product(*map(dict.fromkeys, vary.values())))
     return [
-        Point(workload, fixed, dict(zip(vary, values, strict=True)), seed)
+        Point(workload, fixed, dict(zip(vary, values, strict=True)), seed, read)
         for seed in dict.fromkeys(seeds)
         for values in combinations
     ]
@@ -79,7 +88,7 @@ def compare(
     """Run every combination of `vary` with every seed, in this process. Gives a row for each run."""
     grid = points(workload, vary, list(seeds), fixed)
     check(grid)
-    return [point.row(targets.run(point.scenario())) for point in grid]
+    return [point.row(figures_of(targets.run(point.scenario()))) for point in grid]
 
 
 def grouped(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ from ttp_lab.flows import Floats, Ints
 from ttp_lab.measurements import Measurements
 from ttp_lab.scenario import Scenario
 from ttp_lab.tables import Columns, json_value, records
+
+_version = cache(version)
 
 
 class Step(NamedTuple):
@@ -195,7 +197,7 @@ class Result:
 def provenance(scenario: Scenario) -> dict[str, Any]:
     program = ttp_p4.load(Path(scenario.program) if scenario.program else None)
     return {
-        "version": version("ttpfabric"),
+        "version": _version("ttpfabric"),
         "p4_hash": program.digest,
         "settings": json_value({**scenario.settings, "seed": scenario.seed}),
     }

@@ -1,5 +1,7 @@
 """Loading a compiled program."""
 
+import copy
+import functools
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,11 +37,17 @@ class Program:
         return {member.name: int.from_bytes(member.value) for member in members.members}
 
 
+@functools.lru_cache(4)
+def _parsed(text: bytes) -> p4i.P4Info:
+    """Protobuf reads its text format in Python, which takes as long as a small simulation."""
+    return text_format.Parse(text, p4i.P4Info())
+
+
 def load(folder: Path | None = None) -> Program:
     """The program that `ttpfabric build` left in a folder; by default, ttpfabric's own."""
     folder = folder or BUILT_IN
     try:
-        p4info = text_format.Parse((folder / P4INFO_NAME).read_bytes(), p4i.P4Info())
+        p4info = copy.deepcopy(_parsed((folder / P4INFO_NAME).read_bytes()))
         return Program((folder / JSON_NAME).read_bytes(), p4info, folder / P4INFO_NAME)
     except OSError as error:
         raise ProgramError(f"{error.filename}: {error.strerror}; `ttpfabric build` makes it") from error

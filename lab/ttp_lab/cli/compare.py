@@ -51,7 +51,7 @@ def compare(
         folder = out and out / f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', point.title)[:100]}"
         with report.run_progress(scenario, f"{number} of {len(points)}, {point.title}") as observer:
             result = run_into(folder, scenario, observer)
-        rows.append(point.row(result))
+        rows.append(point.row(grid.figures_of(result)))
         if folder:
             folders[point.title if seeds > 1 else point.title.rpartition(" ")[0]] = folder
         notes += result.notes

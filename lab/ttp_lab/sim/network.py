@@ -1,5 +1,6 @@
 """A topology laid out for the engine: its switches, NICs and cables, with no controller and no traffic."""
 
+import functools
 import random
 import struct
 from collections.abc import Iterator
@@ -38,6 +39,8 @@ _LONG_FRAMES = 1 << 15
 _TAPPED_ROOM = 1 << 28
 _CPU_QUEUE_FRAMES = 4096
 _TAPPED = struct.Struct("=qiHH")
+# The runs of a comparison or a sweep share their program.
+_pipeline_of = functools.lru_cache(1)(Pipeline)
 
 
 class Tapped(NamedTuple):
@@ -55,7 +58,7 @@ class Network:
         self.scenario, self.topology = scenario, scenario.topology
         #: Between a switch and the controller, one way.
         self.control_ps = round(scenario.control_delay_s * 1e12 / 2)
-        self._pipeline = Pipeline(program.json)
+        self._pipeline = _pipeline_of(program.json)
         if "events" not in self._pipeline.program.counters:
             raise ProgramError("the P4 program no longer has the counter events")
         self._cpu_port = program.constants("Port")["CPU"]

@@ -23,7 +23,7 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 
 
 def write(folder: Path, runs: Sequence[tuple[str, Record]]) -> None:
-    """`runs` pairs each record with the name of its combination of settings."""
+    """`runs` pairs each record's `gist` with the name of its combination of settings."""
     series: dict[str, list[Record]] = {}
     for name, record in runs:
         series.setdefault(name, []).append(record)
@@ -79,9 +79,7 @@ def _slowdown(figure: Figure, series: Series) -> None:
 def _queues(figure: Figure, series: Series) -> None:
     axes = figure.subplots()
     for (name, records), style in zip(series.items(), _styles(), strict=False):
-        last = [row for row in records[0]["queues"] if row["step"] == records[0]["queues"][-1]["step"]]
-        times = [row["time_s"] - last[0]["time_s"] for row in last]
-        axes.plot(times, [row["deepest_queue_frames"] for row in last], label=name, **style)
+        axes.plot(*records[0]["deepest_queue"].T, label=name, **style)
     axes.set(xlabel="time in the last step", ylabel="frames", title="The deepest queue, with the first seed")
     axes.xaxis.set_major_formatter(EngFormatter("s"))
     _finish(figure, axes)

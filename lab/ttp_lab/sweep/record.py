@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ttp_lab import targets
-from ttp_lab.grid import Point
+from ttp_lab.grid import figures_of
 from ttp_lab.recording import QueueRecorder
 from ttp_lab.result import Result, provenance
 from ttp_lab.scenario import Scenario
@@ -40,7 +40,7 @@ def fingerprint(scenario: Scenario) -> str:
     return digest.hexdigest()[:20]
 
 
-def simulate(point: Point, scenario: Scenario, expected_fingerprint: str) -> Record:
+def simulate(scenario: Scenario, expected_fingerprint: str) -> Record:
     """Runs on a worker."""
     if fingerprint(scenario) != expected_fingerprint:
         raise RuntimeError(
@@ -49,7 +49,7 @@ def simulate(point: Point, scenario: Scenario, expected_fingerprint: str) -> Rec
     queues = QueueRecorder(scenario)
     result = targets.run(scenario, queues)
     record = {
-        "row": {key: value for key, value in point.row(result).items() if key not in point.varied},
+        "row": {"seed": scenario.seed, **figures_of(result)},
         "steps": result.step_table(),
         "labels": result.label_table(),
         "slowdown_by_size": slowdown_by_size(result),
@@ -58,6 +58,14 @@ def simulate(point: Point, scenario: Scenario, expected_fingerprint: str) -> Rec
         **result.provenance(),
     }
     return dict(json_value(record))
+
+
+def gist(record: Record) -> Record:
+    """What the tables and plots need. A sweep holds this of every run, so it must not grow with the steps."""
+    last = [row for row in record["queues"] if row["step"] == record["queues"][-1]["step"]]
+    queue = np.array([(row["time_s"] - last[0]["time_s"], row["deepest_queue_frames"]) for row in last])
+    kept = {key: record[key] for key in ("row", "slowdown_by_size", "version", "p4_hash", "settings")}
+    return kept | {"deepest_queue": queue.reshape(-1, 2)}
 
 
 def slowdown_by_size(result: Result) -> list[dict[str, Any]]:

@@ -13,8 +13,8 @@ from ttp_lab.grid import Point, spread
 from ttp_lab.output import make_folder
 from ttp_lab.sweep import plots
 from ttp_lab.sweep.cluster import connect
-from ttp_lab.sweep.record import Record, fingerprint, portable, simulate
-from ttp_lab.tables import json_value, write_csv, write_json
+from ttp_lab.sweep.record import Record, fingerprint, gist, portable, simulate
+from ttp_lab.tables import write_csv, write_json
 from ttp_topologies.errors import InputError
 
 Rows = list[dict[str, Any]]
@@ -52,8 +52,8 @@ class Sweep:
 
     def _stored(self, name: str) -> Record | None:
         try:
-            return dict(json.loads(self._path(name).read_bytes()))
-        except (FileNotFoundError, ValueError):
+            return gist(json.loads(self._path(name).read_bytes()))
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
             return None
 
     def run(self, scheduler: str | None = None, workers: int | None = None) -> Iterator[Point]:
@@ -77,9 +77,8 @@ class Sweep:
                 yield self.pending[name]
 
     def _submit(self, client: Client, name: str) -> "Future[Record]":
-        point = self.pending[name]
         # Sent as one closure, so that Dask does not take our records apart in search of futures.
-        job = partial(simulate, point, portable(point.scenario()), name)
+        job = partial(simulate, portable(self.pending[name].scenario()), name)
         return client.submit(job, key=f"ttpfabric-{name}-{client.id}")
 
     def _keep(self, name: str, future: "Future[Record]") -> None:
@@ -92,14 +91,14 @@ class Sweep:
             self._crashes[name] = f"{type(error).__name__}: {error}"
         else:
             write_json(self._path(name), record)
-            self._records[name] = record
+            self._records[name] = gist(record)
 
     def write_tables_and_plots(self) -> tuple[Rows, Rows]:
         """Gives a row for each point, and one for each combination with the spread over its seeds."""
         keys, rows, sourced, finished = list(self.points[0].varied), [], [], []
         for point, name in zip(self.points, self._names, strict=True):
-            record = self._records.get(name, {"row": {"seed": point.seed, "error": self._crashes.get(name)}})
-            rows.append(json_value(point.varied) | record["row"])
+            record = self._records.get(name, {"row": {"error": self._crashes.get(name)}})
+            rows.append(point.row(record["row"]))
             sourced.append(rows[-1] | {key: record.get(key) for key in ("version", "p4_hash")})
             sourced[-1] |= {"settings": json.dumps(record.get("settings")), "file": f"runs/{name}.json"}
             if name in self._records:
