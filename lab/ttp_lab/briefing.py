@@ -20,7 +20,7 @@ _FAULT_TEXTS = {
     FaultKind.CABLE_ONE_WAY: "cable {cable} loses all that {node} sends",
     FaultKind.CABLE_LOSSY: "cable {cable} loses {loss:.3g}% of frames",
     FaultKind.CABLE_SLOW: "cable {cable} slows to {rate}",
-    FaultKind.CABLE_UP: "cable {cable} is mended",
+    FaultKind.CABLE_UP: "cable {cable} is {no}mended",
     FaultKind.SWITCH_STOP: "{node} stops",
     FaultKind.SWITCH_START: "{node} starts, empty",
     FaultKind.CONTROLLER_KILL: "the controller is killed",

@@ -6,7 +6,6 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ttp_lab.flows import Ints
-from ttp_topologies.errors import InputError
 from ttp_topologies.graph import Topology
 
 #: In place of a cable's index: the fabric cable that has carried the most bytes in this step.
@@ -61,7 +60,7 @@ class Fault:
     rate_bps: int = 0
     #: From 1, for PLANE_DOWN and PLANE_UP.
     plane: int = 0
-    #: Set by the target: why the controller did not take this order.
+    #: Set by the target: why it was not carried out, as when no controller took an order.
     refusal: str = ""
 
 
@@ -106,11 +105,11 @@ class Busiest:
         if fault.cable != BUSIEST:
             return fault
         is_order = fault.kind in ORDERS
-        if fault.kind in REPAIRS:
-            if is_order not in self._chosen:
-                raise InputError(f"{fault.kind}: no cable was chosen as the busiest yet")
+        if fault.kind in REPAIRS and is_order in self._chosen:
             return replace(fault, cable=self._chosen[is_order])
         sent_bytes, candidates = self._sent_bytes() - self._earlier_bytes, list(self._topology.fabric_cables)
-        index = self._chosen[is_order] = int(candidates[sent_bytes[candidates].sum(axis=1).argmax()])
-        cable = self._topology.cables[index]
+        index = int(candidates[sent_bytes[candidates].sum(axis=1).argmax()])
+        if fault.kind in REPAIRS:
+            return replace(fault, cable=index, refusal="no cable was chosen as the busiest yet")
+        self._chosen[is_order], cable = index, self._topology.cables[index]
         return replace(fault, cable=index, node=(cable.a, cable.b)[sent_bytes[index].argmax()])

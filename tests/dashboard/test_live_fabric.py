@@ -39,6 +39,18 @@ def test_the_buttons_stop_and_start_an_incast_and_cut_a_cable_of_a_mininet_fabri
 
 
 @ON_EMBEDDED
+def test_the_page_leads_to_another_plane_and_cuts_a_hosts_cable_there(page):
+    with up(
+        "embedded", "leaf-spine:leaves=1,spines=1,hosts=2,planes=2", "--dashboard", "127.0.0.1:0"
+    ) as fabric:
+        show(page, fabric.process.stdout.readline().removeprefix("dashboard of plane 1: ").strip())
+        page.select_option("#plane", "2")
+        page.select_option("#cable", label="h0:1-leaf1:1")
+        page.click("#cut")
+        page.locator("#message", has_text="cable h0:2-leaf1:1 is cut").wait_for()
+
+
+@ON_EMBEDDED
 def test_a_run_under_mininet_records_its_bytes_and_paths(tmp_path):
     options = "--target", "embedded", "--topology", f"{SHAPE},{CABLES['embedded']}", "--size", "100KB"
     output("run", "permutation", *options, "--out", tmp_path)

@@ -94,6 +94,7 @@ def test_perf_measures_goodput_that_the_cable_allows(fabric):
         (["exec", "laef0"], "leaf0"),
         (["fault", "cable_down", "leaf0-leaf1"], "no cable joins"),
         (["fault", "cable_lossy", "leaf0-spine0"], "loss"),
+        (["fault", "plane_down"], "name the plane"),
     ],
 )
 def test_a_mistake_in_a_command_is_named(fabric, arguments, cause):

@@ -164,7 +164,7 @@ def test_a_host_that_is_gone_ends_the_run_with_a_message(fabric, monkeypatch):
     monkeypatch.setattr(hosts.Settings, "give_up_ps", 2 * 10**12)
     faults = [{"kind": "host_down", "host": "h3", "at": "100ms", "duration": "1000s"}]
     result = run(fabric, "permutation", size=size_for(fabric, 0.8), faults=faults, steps=2)
-    assert any("can't reach h3" in error for error in result.errors)
+    assert sum("can't reach h3" in error for error in result.errors) == 1
     assert np.isnan(result.measured.start_s[1]).all()
     assert "NO-CARRIER" not in fabric.layout.namespace("h3").run("ip", "link")
 

@@ -188,6 +188,14 @@ def test_what_was_drained_can_be_unplugged_and_no_frame_is_lost(drains):
     assert (result.measured.frames.dropped, result.measured.frames.reordered) == (0, 0)
 
 
+def test_mending_the_busiest_cable_before_one_was_chosen_is_noted():
+    result = api.run(
+        "permutation", size="200KB", faults=[{"kind": "cable_up", "cable": "busiest", "at": "0"}]
+    )
+    assert result.errors == []
+    assert "is not mended: no cable was chosen" in result.measured.notes[0]
+
+
 def test_a_drain_that_no_controller_takes_is_noted():
     faults = [{"kind": "controller_kill", "at": "0"}, {"kind": "cable_drain", "cable": "busiest", "at": "9%"}]
     (note,) = api.run("permutation", size="200KB", faults=faults).measured.notes

@@ -9,6 +9,8 @@ from typer import Argument, Option
 from ttp_lab.cli import live_options
 from ttp_topologies.errors import InputError
 
+EXAMPLES = {"cable": "leaf0-spine1", "switch": "spine1", "host": "h3", "plane": "1"}
+
 
 def fault(
     kind: Annotated[
@@ -39,8 +41,13 @@ def fault(
     kind = kind.lower().replace("-", "_")
     if duration is not None and duration.endswith("%"):
         raise InputError("--duration is a time, such as 2s")
+    part = kind.partition("_")[0]
+    if part == "controller" and subject:
+        raise InputError(f"{kind} takes no name")
+    if part in EXAMPLES and subject is None:
+        raise InputError(f"name the {part}, as in `ttpfabric fault {kind} {EXAMPLES[part]}`")
     given = {
-        kind.partition("_")[0]: subject,
+        part: subject,
         "duration": duration,
         "times": times,
         "loss": loss,

@@ -40,6 +40,7 @@ def traffic(
     rest_s = None if again_after is None else time_ps(again_after) / 1e12
     running = find(fabric)
     scenario = joined.prepare(running, workload, given)
+    report.print_remarks(joined.ignored(running, scenario))
     while True:
         with report.run_progress(scenario, scenario.name) as observer:
             result = joined.run(running, scenario, observer)

@@ -7,6 +7,7 @@ import os
 import pickle
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,8 @@ from ttp_topologies.errors import InputError
 
 T = TypeVar("T")
 
+SETTLING_S = 5.0
+
 
 class Service:
     """Called from another thread, it does its work in the controller's own."""
@@ -46,6 +49,10 @@ class Service:
         self._call(partial(self._controller.declare, job, phases))
 
     def drain(self, drain: Drain) -> None:
+        """A controller that has just started gets the time to find its cables."""
+        deadline_s = time.monotonic() + SETTLING_S
+        while not self.progress().ready and time.monotonic() < deadline_s:
+            time.sleep(0.02)
         self._call(partial(self._controller.drain, *drain))
 
     def pid(self) -> int:

@@ -12,7 +12,7 @@ from ttp_lab.live.children import prioritised
 from ttp_lab.live.errors import LiveError
 from ttp_lab.live.layout import Layout
 from ttp_lab.live.switches import Discipline
-from ttp_topologies.graph import Topology, host_mac, host_name
+from ttp_topologies.graph import Topology, host_name
 from ttpoe.live import Bond, Endpoint, Link, Stream, open_socket
 from ttpoe.nic import Counters
 from ttpoe.settings import Settings
@@ -35,7 +35,7 @@ class Hosts:
 
     async def link(self, host: int, peer: int, vc: int) -> Channel:
         """This host's end of its TTP link with the peer, or with several planes, of its stream."""
-        return await self.endpoints[host].connect(host_mac(peer), vc)
+        return await self.endpoints[host].connect(self.endpoints[peer].mac, vc)
 
 
 def settings(

@@ -34,6 +34,8 @@ class Injector:
         self.deaths()
         with self._lock:
             fault = self.busiest.resolved(fault)
+            if fault.refusal:
+                return fault
             if fault.kind in ORDERS:
                 return replace(fault, refusal=self._drain(fault))
             if fault.cable is None:

@@ -1,13 +1,16 @@
 """Workloads on a fabric that somebody else brought up."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ttp_lab import experiment
+import numpy as np
+
+from ttp_controller.config import Options
+from ttp_lab import briefing, experiment
 from ttp_lab.faults import REPAIRS
+from ttp_lab.flows import Flows
 from ttp_lab.live import control, measure
 from ttp_lab.live.running import Running
 from ttp_lab.measurements import Observer
@@ -21,6 +24,7 @@ def prepare(fabric: Running, workload: str, options: Mapping[str, object]) -> Sc
     layout = fabric.layout
     fixed = {"topology": layout.topology, "target": layout.target, "counting": layout.counting}
     scenario = experiment.prepare(workload, **options, **fixed)
+    _check_tenants(fabric, scenario.flows)
     return replace(scenario, settings={**scenario.settings, "topology": layout.topology.name})
 
 
@@ -32,5 +36,27 @@ def run(fabric: Running, scenario: Scenario, observer: Observer) -> Result:
         return Result(scenario, asyncio.run(measure.measure(fabric, scenario, observer, time.monotonic())))
     finally:
         for repair in [fault for fault in scenario.faults if fault.kind in REPAIRS]:
-            with contextlib.suppress(InputError):  # the busiest cable was never chosen
-                fabric.apply(repair)
+            fabric.apply(repair)
+
+
+def ignored(fabric: Running, scenario: Scenario) -> list[str]:
+    """A note if the scenario asks for what only `ttpfabric up` can set, and the fabric has not."""
+    wanted, own = briefing.options(scenario), fabric.control_plans[0].options
+    names = [
+        name
+        for name in ("routing", "tenants", *scenario.controller)
+        if getattr(wanted, name) not in (getattr(own, name), getattr(Options(), name))
+    ]
+    return [f"the fabric keeps its own {' and '.join(names)}; give the file to `ttpfabric up`"] * bool(names)
+
+
+def _check_tenants(fabric: Running, flows: Flows) -> None:
+    topology, tenants = fabric.layout.topology, fabric.control_plans[0].options.tenants
+    tenant_of = np.zeros(topology.host_count, int)
+    for number, tenant in enumerate(tenants, 1):
+        tenant_of[[topology.host(topology.ports[leaf][port].peer) for leaf, port in tenant.ports]] = number
+    for flow in np.flatnonzero(tenant_of[flows.src] != tenant_of[flows.dst]):
+        raise InputError(
+            f"h{flows.src[flow]} sends to h{flows.dst[flow]}, in another of this fabric's tenants; name the "
+            "hosts of one, as in `--set hosts=h0-h3`"
+        )

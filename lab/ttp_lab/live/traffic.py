@@ -42,6 +42,7 @@ class Step:
         self.end_s = np.full(len(flows), np.nan)
         self.longest_stall_s = np.zeros(len(flows))
         self.errors: list[str] = []
+        self._failed: set[str] = set()
         self._needs = flows.needs.copy()
         self._tasks = asyncio.TaskGroup()
         # Where each flow begins in its direction's stream, and where the next one will.
@@ -111,9 +112,11 @@ class Step:
                 self._tasks.create_task(self._carry(flow))
 
     def _fail(self, flow: int, error: LinkError) -> None:
-        message = f"h{self._flows.src[flow]} can't reach h{self._flows.dst[flow]}: {error}"
-        if message not in self.errors:
-            self.errors.append(message)
+        """Both ends of a flow may fail, and so may those behind it. The first to do so speaks for all."""
+        opening = f"h{self._flows.src[flow]} can't reach h{self._flows.dst[flow]}: "
+        if opening not in self._failed:
+            self._failed.add(opening)
+            self.errors.append(f"{opening}{error}")
 
     def _stream_bytes(self) -> Ints:
         return np.array([each.receiver.counters().delivered_bytes for each in self._directions], np.int64)

@@ -23,6 +23,8 @@ class Damage:
     def apply(self, fault: Fault) -> Fault:
         """Gives the fault with a real cable in place of BUSIEST, and with its refusal if any."""
         fault = self.busiest.resolved(fault)
+        if fault.refusal:
+            return fault
         if fault.kind in ORDERS:
             drain = drain_of(fault, self._topology)
             return replace(fault, refusal=self._plane_of[drain.switch].drain(drain))
