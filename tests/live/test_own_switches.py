@@ -12,7 +12,7 @@ from tests.p4runtime.test_server import certificate
 from tests.support import PATIENCE_S, command, eventually, ttpfabric
 from ttp_controller.config import Tenant
 from ttp_lab.experiment import prepare_fabric
-from ttp_lab.live import control_plans
+from ttp_lab.live import control_plans, tls
 from ttp_topologies.errors import InputError
 
 TOPOLOGY = "leaf-spine:leaves=1,spines=1,hosts=2"
@@ -50,6 +50,20 @@ def test_a_pattern_that_cannot_tell_the_switches_apart_is_refused(pattern):
 def test_an_address_without_a_topology_is_refused():
     done = ttpfabric("controller", "--address", "127.0.0.1:{port}")
     assert (done.returncode, "--topology" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (("a.key", "a.pem", "a.key"), "a.key: no certificate"),
+        (("b.pem", "a.key", "a.pem"), "a.key: no certificate"),
+        (("b.pem", "a.pem", "b.key"), "b.key: this is not the key of"),
+    ],
+)
+def test_a_tls_file_that_cannot_work_is_named(tmp_path, names, cause):
+    certificate(tmp_path, "a"), certificate(tmp_path, "b")
+    with pytest.raises(InputError, match=cause):
+        tls.credentials(*(tmp_path / name for name in names))
 
 
 def test_a_switch_that_demands_a_client_certificate_is_programmed_over_tls(tmp_path):

@@ -47,11 +47,10 @@ def controller(
     """Run the controller against running switches. A second one waits as a standby."""
     import asyncio
 
-    import finsy
-
     from ttp_lab.experiment import prepare_fabric
     from ttp_lab.live import control_plans
     from ttp_lab.live.controller_main import serve
+    from ttp_lab.live.tls import credentials
     from ttp_lab.observe.outlets import Outlets
 
     if (fabric is not None) if scenario or topology else (address or tls_ca):
@@ -68,6 +67,6 @@ def controller(
 
         running = find(fabric)
         plans, folder = list(running.control_plans), running.layout.claim.folder
-    tls = finsy.GRPCCredentialsTLS(cacert=tls_ca, cert=tls_cert, private_key=tls_key) if tls_ca else None
+    tls = credentials(tls_ca, tls_cert, tls_key) if tls_ca else None
     plans = [control_plans.changed(plan, routing, program) for plan in plans]
     asyncio.run(serve(control_plans.with_outlets(plans, Outlets.of(dashboard, collector)), folder, tls))
