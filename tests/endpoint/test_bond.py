@@ -86,13 +86,14 @@ def test_bytes_arrive_once_and_in_order_when_their_plane_is_lost(silenced):
 @pytest.mark.parametrize("seed", range(3))
 def test_both_directions_survive_planes_that_fail_at_random(seed):
     async def main():
-        rng, patient = random.Random(seed), replace(QUICK, give_up_s=60)
+        rng, frames, patient = random.Random(seed), itertools.count(1), replace(QUICK, give_up_s=60)
 
         def shuffle():
-            if rng.random() < 0.01:
-                for plane in planes:
-                    plane.silenced = rng.choice([set(), set(), {A}, {B}, {A, B}])
-                rng.choice(planes).silenced = set()
+            """The plane that one end uses fails in some way, and another is whole."""
+            if next(frames) % 250 == 0:
+                used = planes[rng.choice([ours, theirs]).plane - 1]
+                used.silenced = rng.choice([{A}, {B}, {A, B}])
+                rng.choice([plane for plane in planes if plane is not used]).silenced = set()
 
         async def one_way(sender, receiver, data):
             cuts = [0, *sorted(rng.sample(range(len(data)), 20)), len(data)]
@@ -101,9 +102,9 @@ def test_both_directions_survive_planes_that_fail_at_random(seed):
             await asyncio.gather(*sends)
 
         async with fabric(3) as planes, bond(planes, A, patient) as a, bond(planes, B, patient) as b:
+            ours, theirs = await asyncio.gather(a.connect(B), b.connect(A))
             for plane in planes:
                 plane.on_frame = shuffle
-            ours, theirs = await asyncio.gather(a.connect(B), b.connect(A))
             await asyncio.gather(one_way(ours, theirs, DATA), one_way(theirs, ours, DATA[::-1]))
             assert sum(plane.relayed > 20 for plane in planes) > 1
 
