@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress
 from rich.table import Table
 
 from ttp_lab.grid import grouped
@@ -14,29 +13,17 @@ from ttp_lab.recording import Sampler
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
 from ttp_lab.tables import Row
+from ttp_lab.terminal import console, progress_bar
 from ttp_topologies.units import format_rate, format_size, format_time
 
 MOST_STEPS_SHOWN = 12
-
-
-def console(stderr: bool = False) -> Console:
-    """Users' names pass through it, so it reads no markup. A pipe or a file gets whole lines."""
-    width = None if Console(stderr=stderr).is_terminal else 250
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
-
-
-def progress_bar() -> Progress:
-    """On standard error, and only if that is a terminal."""
-    errors = console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    return Progress(
-        *columns, TimeElapsedColumn(), console=errors, transient=True, disable=not errors.is_terminal
-    )
+#: In a whole run that takes its ideal time.
+PROGRESS_SAMPLES = 50
 
 
 class _RunProgress(Sampler):
     def __init__(self, scenario: Scenario, bar: Progress, title: str) -> None:
-        super().__init__(scenario)
+        super().__init__(scenario, scenario.ideal.step_s * scenario.steps / PROGRESS_SAMPLES)
         self._bar, self._title, self._steps = bar, title, scenario.steps
         self._step_bytes = int(scenario.flows.size_bytes.sum())
         self._task = bar.add_task(f"{title}: setting up", total=scenario.steps)

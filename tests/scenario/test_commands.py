@@ -132,8 +132,8 @@ def test_compare_refuses_a_bad_combination_before_running_a_good_one(tmp_path, c
     assert "did you mean 'dcqcn'" in err
 
 
-def test_help_imports_nothing_heavy():
-    code = "import sys, ttp_lab.cli; print(*sys.modules)"
+def test_help_and_the_printing_of_answers_import_nothing_heavy():
+    code = "import sys, ttp_lab.cli, ttp_lab.observe.printing, ttp_lab.dashboard.page; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "typer" in modules
     assert not modules & {"numpy", "numba", "networkx", "distributed", "matplotlib", "finsy", "scapy"}

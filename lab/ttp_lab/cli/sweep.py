@@ -38,13 +38,14 @@ def sweep(
     """
     from ttp_lab import grid, report
     from ttp_lab.sweep.runner import Sweep
+    from ttp_lab.terminal import progress_bar
 
     fixed = options.given(assigned, topology=topology, steps=steps, pause=pause, size=size, declare=declare)
     axes = options.varied(vary, routing=routings, cc=controls)
     plan = Sweep(grid.points(workload, axes, range(first_seed, first_seed + seeds), fixed), out)
     report.print_remarks(plan.notes)
     total, done = len(plan.points), len(plan.points) - len(plan.pending)
-    with report.progress_bar() as bar:
+    with progress_bar() as bar:
         task = bar.add_task("sweep", total=total, completed=done)
         bar.console.print(f"{total} runs, of which {done} are already in {out}", soft_wrap=True)
         for number, point in enumerate(plan.run(scheduler, workers), done + 1):

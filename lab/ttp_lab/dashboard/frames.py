@@ -14,7 +14,6 @@ from ttp_controller.traffic import link_name
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.measurements import Passage, Sighting
 
-FORMAT_VERSION = 1
 #: The TTP links whose paths are shown.
 MOST_LINKS = 1024
 #: More lines than this can't be told apart in a chart. The last takes all further labels or jobs.

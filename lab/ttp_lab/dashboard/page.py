@@ -11,9 +11,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from ttp_lab.dashboard.frames import FORMAT_VERSION
 from ttp_topologies.errors import InputError, unknown
 
+#: Of the data that `frames` describes.
+FORMAT_VERSION = 1
 REPLAY_FILE = "replay.html"
 #: Of a comparison's runs, this many go into its one replay.
 MOST_RUNS = 12

@@ -14,6 +14,7 @@ from ttp_lab.experiment import prepare
 from ttp_lab.output import run_into
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
+from ttp_lab.terminal import console
 from ttp_topologies.units import format_rate, format_size, format_time
 
 ROUTINGS = {
@@ -30,7 +31,7 @@ _PLACES = {
 
 def tell(seed: int, target: str, folder: Path) -> list[str]:
     """Run and show both routings. Gives what went wrong."""
-    out = report.console()
+    out = console()
     first = prepare("incast", topology="fat-tree:k=4", seed=seed, target=target, steps=STEPS)
     _introduce(out, first)
     results: dict[str, Result] = {}

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ttp_lab.report import console
+from ttp_lab.terminal import console
 from ttp_topologies.units import format_rate, format_time
 
 Answer = Mapping[str, Any]
