@@ -1,5 +1,7 @@
 """Histograms of round-trip times: fixed size, filled by compiled code, within 1.6% from 1 ns to an hour."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
@@ -26,6 +28,9 @@ def bucket_times_s() -> NDArray[np.float64]:
     return np.ldexp(buckets - (shifts << _STEP_BITS) + 0.5, shifts) * 1e-9
 
 
+_BUCKET_TIMES_S = bucket_times_s()
+
+
 class Histogram:
     def __init__(self, counts: NDArray[np.int64] | None = None) -> None:
         self.counts: NDArray[np.int64] = allocate(np.int64, BUCKETS) if counts is None else counts
@@ -36,7 +41,22 @@ class Histogram:
 
     def percentile_s(self, percent: float) -> float | None:
         """None if nothing was counted."""
-        running = np.cumsum(self.counts)
-        if running[-1] == 0:
+        return Tally.of(self.counts).percentile_s(percent)
+
+
+class Tally(NamedTuple):
+    """A finished histogram's occupied buckets, which are few: their times, and the count up to each."""
+
+    times_s: NDArray[np.float64]
+    running: NDArray[np.int64]
+
+    @staticmethod
+    def of(counts: NDArray[np.int64]) -> "Tally":
+        occupied = np.flatnonzero(counts)
+        return Tally(_BUCKET_TIMES_S[occupied], np.cumsum(counts[occupied]))
+
+    def percentile_s(self, percent: float) -> float | None:
+        """None if nothing was counted."""
+        if not len(self.running):
             return None
-        return float(bucket_times_s()[np.searchsorted(running, max(running[-1] * percent / 100, 1))])
+        return float(self.times_s[self.running.searchsorted(max(self.running[-1] * percent / 100, 1))])

@@ -139,9 +139,9 @@ def _check_reach(topology: Topology) -> None:
 
 def _flows(file: Table, workloads: Sequence[Workload], topology: Topology, seed: int) -> Flows:
     parts: list[Flows] = []
+    taken: set[str] = set()
     for number, workload in enumerate(workloads):
         part = workload.flows(topology, np.random.default_rng([seed, number]))
-        taken = {job for earlier in parts for job in earlier.jobs}
         # Collectives that shared a job would add into each other's arrays.
         if "job" in workload.values and taken & set(part.jobs) and (part.merge != Merge.DISCARD).any():
             raise workload.table.error("a collective needs a job of its own", "job")
@@ -150,6 +150,7 @@ def _flows(file: Table, workloads: Sequence[Workload], topology: Topology, seed:
                 part, jobs=tuple(f"{job}-{number + 1}" if job in taken else job for job in part.jobs)
             )
         parts.append(part)
+        taken.update(part.jobs)
     if tables := file.tables("flows"):
         parts.append(listed_flows(tables, topology))
     if not parts:

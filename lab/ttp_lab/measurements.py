@@ -91,7 +91,7 @@ class FrameCounts:
 
 
 class Distribution(Protocol):
-    """A `ttpoe.latency.Histogram`. Importing that here would load Numba."""
+    """As in `ttpoe.latency`. Importing that here would load Numba."""
 
     def percentile_s(self, percent: float, /) -> float | None: ...
 

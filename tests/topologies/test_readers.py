@@ -11,7 +11,7 @@ from ttp_topologies import units
 from ttp_topologies.distances import Distances
 from ttp_topologies.errors import InputError
 from ttp_topologies.load import load
-from ttp_topologies.text import read_text
+from ttp_topologies.text import read_text, rows
 
 TOPO = """Nodes 12
 Tiers 3
@@ -154,3 +154,8 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path_factory, file):
 )
 def test_a_quantity_has_its_exact_value(parse, text, value):
     assert parse(text) == value
+
+
+def test_every_line_of_a_long_file_keeps_its_number():
+    text = "".join(f"{line} # and a blank one\n\n" for line in range(1, 20_000, 2)) + "20001"
+    assert list(rows(text)) == [(line, [str(line)]) for line in range(1, 20_002, 2)]

@@ -1,7 +1,6 @@
 """Text files as people save them: any line ending, UTF-8 or UTF-16, with or without a byte order mark."""
 
 import codecs
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from ttp_topologies.errors import InputError
 
 MAX_FILE_BYTES = 256_000_000
+_PART_CHARACTERS = 1 << 16
 
 
 class Row(NamedTuple):
@@ -37,6 +37,15 @@ def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
 
 def rows(text: str) -> Iterator[Row]:
     """The words of each line that has any, without `#` comments."""
-    for line, content in enumerate(io.StringIO(text), 1):
+    for line, content in enumerate(_lines(text), 1):
         if words := content.partition("#")[0].split():
             yield Row(line, words)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Split a part at a time, so that reading a large file's first line costs no copy of the rest."""
+    start = 0
+    while (end := text.find("\n", start + _PART_CHARACTERS)) >= 0:
+        yield from text[start:end].split("\n")
+        start = end + 1
+    yield from text[start:].split("\n")

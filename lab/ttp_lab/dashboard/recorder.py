@@ -71,7 +71,8 @@ class Recorder(Observer):
         self.interval_s = scenario.ideal.step_s / float(samples)
         room = MOST_NUMBERS // (directions + NUMBERS_A_PATH * len(self.keys))
         self._most_moments = min(max(room, FEWEST_MOMENTS), MOST_MOMENTS)
-        self._batch_size = min(1 + MOST_NUMBERS // (8 * (len(flows) + directions)), LARGEST_BATCH)
+        sample_size = len(flows) + directions + BUCKETS * len(flows.labels)
+        self._batch_size = min(1 + MOST_NUMBERS // (8 * sample_size), LARGEST_BATCH)
 
         self._batch: deque[Sample] = deque()
         self._moments: list[Moment] = []

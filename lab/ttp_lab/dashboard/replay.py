@@ -12,16 +12,14 @@ from ttp_controller.reports import LinkKey
 from ttp_lab.dashboard.damage import cable_states, faults_at
 from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, CableRow, Frame, LinkRow, path_row
 from ttp_lab.dashboard.recorder import Moment, Recorder
-from ttp_lab.flows import Ints
 from ttp_lab.measurements import Event, Sighting
 from ttp_lab.observe.blame import blame
 from ttp_lab.result import Result
 from ttp_lab.tables import json_value
 from ttp_topologies.graph import host_mac, host_name
-from ttpoe.latency import bucket_times_s
+from ttpoe.latency import Tally
 
 MOST_BLAMED_JOBS = 16
-_BUCKET_TIMES_S = bucket_times_s()
 
 
 class Replay:
@@ -98,7 +96,9 @@ class Replay:
                 dropped_frames=np.maximum(moment.dropped_frames - earlier.dropped_frames, 0),
                 link_load=(moment.link_bytes - earlier.link_bytes) * to_bps / topology.host_rate_bps,
                 goodput_bps=((moment.group_bytes - earlier.group_bytes) * to_bps).round().tolist(),
-                p99_s=_p99_s(moment.round_trips - earlier.round_trips),
+                p99_s=[
+                    Tally.of(counts).percentile_s(99) for counts in moment.round_trips - earlier.round_trips
+                ],
                 paths={
                     number_of[key]: path_row(each, direction_of) for key, each in moment.sightings.items()
                 },
@@ -170,10 +170,3 @@ class Replay:
 
 def _sightings(moments: Sequence[Moment]) -> list[Sighting]:
     return [sighting for moment in moments for sighting in moment.sightings.values()]
-
-
-def _p99_s(counts: Ints) -> list[float | None]:
-    return [
-        float(_BUCKET_TIMES_S[running.searchsorted(0.99 * running[-1])]) if running[-1] else None
-        for running in counts.cumsum(axis=1)
-    ]

@@ -11,7 +11,7 @@ from ttp_lab.sim.network import Network, addresses
 from ttp_native.memory import address_of, allocate
 from ttp_topologies.graph import host_mac
 from ttpoe.core.records import Failure
-from ttpoe.latency import BUCKETS, Histogram
+from ttpoe.latency import BUCKETS, Tally
 from ttpoe.planes import first_plane
 
 _UNSTARTED = -1
@@ -25,7 +25,7 @@ class StepOutcome(NamedTuple):
     end_ps: Floats
     delivered_bytes: Ints
     longest_stall_ps: Ints
-    round_trips: dict[str, Histogram]
+    round_trips: dict[str, Tally]
 
 
 class Traffic:
@@ -102,13 +102,13 @@ class Traffic:
     def outcome(self) -> StepOutcome:
         messages = self._records["message"]
         started, ended = messages["start_ps"] != _UNSTARTED, messages["end_ps"] != 0
-        latencies = zip(self.flows.labels, self._latencies.copy(), strict=True)
+        latencies = zip(self.flows.labels, self._latencies, strict=True)
         return StepOutcome(
             np.where(started, messages["start_ps"], np.nan),
             np.where(ended & (messages["failure"] == 0), messages["end_ps"], np.nan),
             self.delivered_bytes(),
             messages["longest_stall_ps"].copy(),
-            {label: Histogram(counts) for label, counts in latencies if counts.any()},
+            {label: Tally.of(counts) for label, counts in latencies if counts.any()},
         )
 
     def problems(self) -> list[str]:
