@@ -16,6 +16,8 @@ ACK_WIRE_BYTES = MIN_FRAME_BYTES + WIRE_OVERHEAD_BYTES
 _BATCH_BITS = MAX_FLOWS.bit_length()
 #: A flow is two pieces of work: its data, and its ACKs.
 _PIECE_BITS = _BATCH_BITS + 1
+#: About so many are worked on at once, which keeps the work in the processor's cache.
+_BLOCK_PIECES = 1 << 14
 
 
 class Ideal(NamedTuple):
@@ -25,10 +27,9 @@ class Ideal(NamedTuple):
 
 
 class _Work(NamedTuple):
-    """What each flow puts on the wire in its own direction and against it, and its unloaded round trip."""
-
-    data_bits: Floats
-    ack_bits: Floats
+    #: What each flow puts on the wire in its own direction, and then what each puts on it against that.
+    bits: Floats
+    #: Of each flow, unloaded.
     round_trip_s: Floats
 
 
@@ -40,7 +41,7 @@ def wire_bytes(payload_bytes: Ints | int) -> Ints:
 def ideal(topology: Topology, flows: Flows, payload_bytes: int, count_packets: bool) -> Ideal:
     cuts = nested_cuts(topology)
     work = _work(topology, flows, payload_bytes, count_packets)
-    sending_s = work.data_bits / _tightest_bps(cuts, flows)
+    sending_s = work.bits[: len(flows)] / _tightest_bps(cuts, flows)
     start_s, critical_s = flows.delay_ps / PS_PER_S, 0.0
     if len(flows.wait_flow):
         _, phase = np.unique(flows.job * (flows.phase.max() + 1) + flows.phase, return_inverse=True)
@@ -60,11 +61,11 @@ def _work(topology: Topology, flows: Flows, payload_bytes: int, count_packets: b
     delay_s, s_per_bit = Distances(topology).between(flows.src, flows.dst)
     if count_packets:
         # Such a queue gives every frame the same time, and adds none when it is idle.
-        return _Work(float(FULL_FRAME_BITS) * frames, np.zeros(len(flows)), 2 * delay_s)
+        return _Work(np.concatenate([FULL_FRAME_BITS * frames, np.zeros(len(flows))]), 2 * delay_s)
     data_bits = 8.0 * (full * wire_bytes(payload_bytes) + (rest > 0) * wire_bytes(rest))
     first_bits = 8.0 * wire_bytes(np.minimum(flows.size_bytes, payload_bytes))
     round_trip_s = 2 * delay_s + (first_bits + 8 * ACK_WIRE_BYTES) * s_per_bit
-    return _Work(data_bits, 8.0 * ACK_WIRE_BYTES * frames, round_trip_s)
+    return _Work(np.concatenate([data_bits, 8.0 * ACK_WIRE_BYTES * frames]), round_trip_s)
 
 
 def _tightest_bps(levels: list[Cuts], flows: Flows) -> Floats:
@@ -86,33 +87,48 @@ def _cleared_s(
     cleared_s = np.zeros(len(flows))
     for cuts in levels:
         src, dst = cuts.of_host[flows.src], cuts.of_host[flows.dst]
-        crossing = np.flatnonzero(src != dst)
-        if not len(crossing):
-            continue
-        bits = np.concatenate([work.data_bits[crossing], work.ack_bits[crossing]])
         for data_cut, ack_cut in ((src, dst), (dst, src)):
-            keys = np.concatenate(
-                [cut[crossing] << _BATCH_BITS | batch[crossing] for cut in (data_cut, ack_cut)]
-            )
-            done_s = _served_s(keys, bits, cuts.capacity_bps, arrival_s)[: len(crossing)]
-            cleared_s[crossing] = np.maximum(cleared_s[crossing], done_s)
+            for pieces in _in_blocks(_pieces(data_cut, ack_cut, batch)):
+                order = pieces & (1 << _PIECE_BITS) - 1
+                done_s = _served_s(pieces >> _PIECE_BITS, work.bits[order], cuts.capacity_bps, arrival_s)
+                flow = order[is_data := order < len(flows)]
+                cleared_s[flow] = np.maximum(cleared_s[flow], done_s[is_data])
     return cleared_s
+
+
+def _pieces(data_cut: Ints, ack_cut: Ints, batch: Ints) -> Ints:
+    """Each piece of work that crosses a cut, sorted, as one number: the cut, the batch, its index in `bits`.
+
+    Sorting numbers is several times faster than sorting indexes by them.
+    """
+    pieces = np.stack([data_cut, ack_cut])
+    pieces <<= _BATCH_BITS
+    pieces |= batch
+    pieces <<= _PIECE_BITS
+    pieces |= np.arange(pieces.size, dtype=np.int32).reshape(2, -1)
+    is_inside = data_cut == ack_cut
+    pieces[:, is_inside] = -1
+    pieces = pieces.ravel()
+    pieces.sort()
+    return pieces[2 * np.count_nonzero(is_inside) :]
+
+
+def _in_blocks(pieces: Ints) -> list[Ints]:
+    """Blocks of whole cuts."""
+    shift = _BATCH_BITS + _PIECE_BITS
+    firsts = np.searchsorted(pieces, pieces[::_BLOCK_PIECES] >> shift << shift)
+    return np.split(pieces, np.unique(firsts))[1:]
 
 
 def _served_s(keys: Ints, bits: Floats, capacity_bps: Floats, arrival_s: Floats | None) -> Floats:
     """When each piece of work is done. Pieces with one key, a cut and a batch, end together."""
-    # Sorting numbers is several times faster than sorting indexes by them.
-    keys = np.sort(keys << _PIECE_BITS | np.arange(len(keys)))
-    order = keys & (1 << _PIECE_BITS) - 1
-    keys >>= _PIECE_BITS
     firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    done_s = np.add.reduceat(bits[order] / capacity_bps[keys >> _BATCH_BITS], firsts)
+    done_s = np.add.reduceat(bits / capacity_bps[keys >> _BATCH_BITS], firsts)
     if arrival_s is not None:
-        cut, batch = np.divmod(keys[firsts], 1 << _BATCH_BITS)
-        done_s = _queued_s(cut, arrival_s[batch], done_s)
-    by_piece_s = np.empty(len(order))
-    by_piece_s[order] = np.repeat(done_s, np.diff(firsts, append=len(order)))
-    return by_piece_s
+        done_s = _queued_s(
+            keys[firsts] >> _BATCH_BITS, arrival_s[keys[firsts] & (1 << _BATCH_BITS) - 1], done_s
+        )
+    return np.repeat(done_s, np.diff(firsts, append=len(keys)))
 
 
 def _queued_s(cut: Ints, arrival_s: Floats, busy_s: Floats) -> Floats:

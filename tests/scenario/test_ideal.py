@@ -96,6 +96,13 @@ def test_a_ring_takes_the_sum_of_its_phases():
     assert prepare("allreduce", size=16 * SIZE).ideal.step_s == pytest.approx(30 * phase_s)
 
 
+def test_a_large_all_to_all_takes_the_time_of_all_that_crosses_a_leafs_uplink():
+    scenario = prepare("alltoall", size=SIZE, topology="leaf-spine:leaves=3,spines=1,hosts=100")
+    assert scenario.ideal.step_s == pytest.approx(
+        100 * 200 * 1000 * (FRAME_S + ACK_S) + round_trip_s(4), rel=1e-9
+    )
+
+
 def test_jobs_that_share_a_cable_cannot_both_have_all_of_it():
     def chain(src, job):
         return Flows.of([src, src], 0, SIZE, job=job, wait_flow=[1], wait_event=[ACKED])
