@@ -13,7 +13,7 @@ from tests.endpoint.test_live import DATA, SETTINGS, A, B, cable, run
 from ttpoe.core.records import Failure
 from ttpoe.live import Bond, Endpoint, LinkError
 
-QUICK = replace(SETTINGS, buffer_frames=8, give_up_s=0.5)
+QUICK = replace(SETTINGS, buffer_frames=8, give_up_s=0.2)
 
 
 class Plane:
