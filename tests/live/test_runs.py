@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from scapy.utils import rdpcap
 
 from tests.live.support import SMALL, TARGETS, up
 from tests.support import PATIENCE_S, command, eventually
-from ttp_lab.live import breaking, control, hosts, joined
+from ttp_lab.live import breaking, control, hosts, joined, processor
 from ttp_lab.live.errors import LiveError
 from ttp_lab.measurements import Observer
 from ttpoe.decode import decode_frame
@@ -83,6 +84,13 @@ def test_an_incast_meets_a_real_queue_and_is_no_faster_than_its_last_cable(fabri
     assert (delivered[-1] == result.scenario.flows.size_bytes).all()
     victim_cable = fabric.layout.topology.ports[f"h{result.scenario.flows.dst[0]}"][1].cable
     assert samples.taken[-1].sent_bytes[victim_cable, 1] > result.scenario.flows.size_bytes.sum()
+
+
+def test_a_step_that_ends_before_the_first_look_is_still_sampled(fabric, monkeypatch):
+    read, samples = processor.read, Samples()
+    monkeypatch.setattr(processor, "read", lambda pids: time.sleep(0.3) or read(pids))
+    assert_all_arrived(run(fabric, "permutation", samples, size=1))
+    assert samples.taken[-1].delivered_bytes.tolist() == [1] * 4
 
 
 def test_frames_that_a_lossy_cable_loses_are_counted_and_sent_again(fabric):

@@ -44,10 +44,12 @@ class Watch:
         """Watches one step. Raises if all switches have died."""
         interval_s = max(self._observer.interval_s or USUAL_INTERVAL_S, SHORTEST_INTERVAL_S)
         reading = await asyncio.to_thread(self._read_processor)
-        while not finished.done():
+        is_over = False
+        while not is_over:  # the last look comes after the step's end, however short it was
             await asyncio.wait([finished], timeout=interval_s)
+            is_over = finished.done()
             await self._look(number, step)
-            if finished.done() or time.monotonic() - reading.at_s >= LOAD_INTERVAL_S:
+            if is_over or time.monotonic() - reading.at_s >= LOAD_INTERVAL_S:
                 earlier, reading = reading, await asyncio.to_thread(self._read_processor)
                 self.uses.append(processor.between(earlier, reading))
 
