@@ -1,6 +1,6 @@
-"""How soon the controller acts: `python -m benchmarks.controller loss blame reaction`.
+"""How soon the controller acts: `python -m benchmarks.controller loss slow blame addresses reaction`.
 
-`loss` and `blame` run in `sim`. `reaction` needs root and an idle machine.
+`reaction` needs root and an idle machine. The others run in `sim`.
 """
 
 import argparse
@@ -8,7 +8,9 @@ import asyncio
 import random
 import statistics
 import sys
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from finsy.proto import p4r
 
@@ -23,12 +25,23 @@ from ttp_lab.live import fabric as live_fabric
 from ttp_lab.live import state
 from ttp_lab.sim.fabric import SimFabric
 from ttp_p4 import load
+from ttp_topologies.graph import host_mac
+from ttpoe.wire import announcement
 
 FIRST_SEED = 101
 
 
 def loss() -> None:
     """From when a busy cable starts to lose 1% until the switches no longer use it, over 20 seeds."""
+    _time_to_avoid(Fault(FaultKind.CABLE_LOSSY, 0, loss=0.01), "lossy")
+
+
+def slow() -> None:
+    """From when a busy cable slows to a quarter until the switches no longer use it, over 20 seeds."""
+    _time_to_avoid(Fault(FaultKind.CABLE_SLOW, 0, rate_bps=2_500_000_000), "slow")
+
+
+def _time_to_avoid(fault: Fault, state: str) -> None:
     times_ms = []
     for seed in range(FIRST_SEED, FIRST_SEED + 20):
         scenario = api.prepare("permutation", topology="fat-tree:k=4,rate=10G", size="100MB", seed=seed)
@@ -39,11 +52,11 @@ def loss() -> None:
         fabric.run_for(chance.uniform(0.015, 0.025))
         sent = fabric.network.read_ports()["sent_bytes"].max(axis=1)
         index = max(scenario.topology.fabric_cables, key=lambda cable: sent[cable])
-        fabric.apply(Fault(FaultKind.CABLE_LOSSY, 0, cable=index, loss=0.01))
+        fabric.apply(replace(fault, cable=index))
         cable, start_s = scenario.topology.cables[index], fabric.now_s
         ports = fabric.controller.view.cabling.ports
         ends = ports[cable.a, cable.a_port], ports[cable.b, cable.b_port]
-        while not (any(end.state == "lossy" for end in ends) and fabric.is_settled):
+        while not (any(end.state == state for end in ends) and fabric.is_settled):
             if fabric.now_s > start_s + 1:
                 raise RuntimeError(f"seed {seed}: {cable.name} was never named")
             fabric.run_for(0.0005)
@@ -60,6 +73,24 @@ def blame() -> None:
         dropped.append(result.measured.frames.dropped)
         blamed += sum(event.kind == "cable" for event in result.measured.events)
     print(f"{blamed} cables blamed; {sum(map(bool, dropped))} runs dropped frames, {sum(dropped):,} in all")
+
+
+def addresses() -> None:
+    """Processor time for each address that a host makes up, while a permutation is declared."""
+    for k in (8, 16):
+        scenario = api.prepare("permutation", topology=f"fat-tree:k={k}")
+        fabric = SimFabric(scenario)
+        fabric.boot()
+        hosts = scenario.topology.host_count
+        phase = [(host_mac(host), host_mac((host + hosts // 2) % hosts), 2, 10**6) for host in range(hosts)]
+        fabric.controller.declare("job", [phase], round(fabric.now_s * 1e9))
+        fabric.run_for(0.05)
+        writes, start_s, count = fabric.planes[0].writes, time.process_time(), 100
+        for number in range(count):
+            fabric.send("h3", announcement(0x020000000001 + number))
+            fabric.run_for(0.01)
+        each_ms, updates = 1e3 * (time.process_time() - start_s) / count, fabric.planes[0].writes - writes
+        print(f"k={k}: {each_ms:.1f} ms and {updates / count:.0f} updates, the switches' own work included")
 
 
 class Timed(Controller):
@@ -116,7 +147,9 @@ async def _under_traffic(controller: Controller, name: str) -> None:
     running.cancel()
 
 
-TRIALS: dict[str, Callable[[], None]] = {trial.__name__: trial for trial in (loss, blame, reaction)}
+TRIALS: dict[str, Callable[[], None]] = {
+    trial.__name__: trial for trial in (loss, slow, blame, addresses, reaction)
+}
 
 
 def main() -> None:
