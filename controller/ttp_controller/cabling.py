@@ -16,6 +16,8 @@ MISSES = 3
 FIRST_PATIENCE_NS = 200 * MS
 MUTE_NS = 1 * SECOND
 """A switch that answers nothing for this long, while its neighbour does, is not just waiting for its turn."""
+CROWDED_NS = 2 * HEARTBEAT_NS
+"""How long other frames' arrival excuses that of LLDP. They may be coming from somewhere else."""
 DISTRUST_NS = 5 * HEARTBEAT_NS
 """After this long with no switch behind it, a port is treated as a host's."""
 
@@ -28,6 +30,7 @@ class Cabling:
         timing: Timing,
         decisions: Decisions,
         prober: Prober,
+        count: Callable[[End, Callable[[int, int], None]], None],
         has_hosts: Callable[[End], bool],
         online: Collection[str],
     ) -> None:
@@ -44,6 +47,7 @@ class Cabling:
         self._check_ns = timing.check_ns
         self._decisions = decisions
         self._prober = prober
+        self._read_count = count
         self._has_hosts = has_hosts
         self._online = online
         self._ports_of: dict[str, list[Port]] = {switch.name: [] for switch in switches}
@@ -57,6 +61,8 @@ class Cabling:
         """When the latest frame that came through each switch, while it was not connected, was sent."""
         self.round_trip_ns = 0
         """From the controller through a cable and back: near the highest of late."""
+        self.lateness_ns = 0
+        """How much longer than usual that has taken: near the highest of late. It tells of a busy machine."""
         self.due_ns = NEVER
         self.changed = False
 
@@ -121,7 +127,9 @@ class Cabling:
 
     def heard(self, port: Port, peer: Port, sent_ns: int, counts: tuple[int, int], now_ns: int) -> int:
         """An LLDP frame has crossed a cable. Returns how many other frames did since the last one."""
-        self.round_trip_ns = max(now_ns - sent_ns, (19 * self.round_trip_ns + now_ns - sent_ns) // 20)
+        port.fastest_ns = min(port.fastest_ns, now_ns - sent_ns)
+        self.round_trip_ns = _near_highest(self.round_trip_ns, now_ns - sent_ns)
+        self.lateness_ns = _near_highest(self.lateness_ns, now_ns - sent_ns - port.fastest_ns)
         if port.peer is not peer:
             self._connect(port, peer, now_ns)
         elif not port.up and port.heard_ns and port.misses:
@@ -132,7 +140,7 @@ class Cabling:
             if not peer.up and not peer.waiting:
                 self._schedule(peer, now_ns)
         port.waiting = port.passed_through = False
-        port.misses, port.lopsided_ns, port.due_ns = 0, 0, NEVER
+        port.misses, port.lopsided_ns, port.arrivals, port.due_ns = 0, 0, (), NEVER
         port.heard_ns = peer.heard_ns = now_ns
         crossed = self._count(port, counts, now_ns)
         self._schedule(port, min(port.held_until_ns or NEVER, (now_ns // HEARTBEAT_NS + 1) * HEARTBEAT_NS))
@@ -180,9 +188,10 @@ class Cabling:
             port.due_ns = NEVER  # nothing could come of a probe, not even a report
         elif not port.waiting:
             self._probe(port, patience_ns, now_ns)
-        elif should_answer and port.misses and self._is_excused(port):
+        elif should_answer and port.misses and self._is_excused(port, now_ns):
             self._probe_again(port, max(patience_ns, min(2 * port.wait_ns, MUTE_NS // 2)), now_ns)
         elif should_answer and port.misses + 1 < MISSES:
+            port.doubted_ns = port.doubted_ns if port.misses else now_ns
             port.misses += 1
             self._probe_again(port, patience_ns, now_ns)
         else:
@@ -197,14 +206,24 @@ class Cabling:
         self._probe(port, wait_ns, now_ns)
         self._echoes_due.update(self._witnesses(port))
 
+        def note(frames: int, _now_ns: int) -> None:
+            if port.misses:
+                port.arrivals = (*port.arrivals[-1:], frames)
+
+        if port.up and port.far_end:
+            self._read_count(port.far_end, note)
+
     def _witnesses(self, port: Port) -> list[str]:
         return [end[0] for end in (port.end, port.far_end) if end and end[0] in self._online]
 
-    def _is_excused(self, port: Port) -> bool:
-        """A frame is only late while the echoes that were sent after it are late too."""
+    def _is_excused(self, port: Port, now_ns: int) -> bool:
+        """A frame is only late while the echoes that were sent after it are late too.
+
+        So it is while other frames still arrive: it may be behind them, in the far switch's input.
+        """
         answered = [self._echoed_ns[switch] >= port.probed_ns for switch in self._witnesses(port)]
         if all(answered):
-            return False
+            return len(set(port.arrivals)) > 1 and now_ns - port.doubted_ns < CROWDED_NS
         if any(answered):
             port.lopsided_ns += port.wait_ns
         return port.lopsided_ns < MUTE_NS
@@ -280,3 +299,7 @@ class Cabling:
     def _schedule(self, port: Port, due_ns: int) -> None:
         port.due_ns = min(port.due_ns, due_ns)
         self.due_ns = min(self.due_ns, due_ns)
+
+
+def _near_highest(earlier_ns: int, latest_ns: int) -> int:
+    return max(latest_ns, (19 * earlier_ns + latest_ns) // 20)

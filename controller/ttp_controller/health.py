@@ -15,7 +15,7 @@ HOLD_DOWN_CHECKS, LONGEST_HOLD_DOWN_NS = 25, 30 * HEARTBEAT_NS
 
 LONG_WAIT_FRAMES, LONG_WAIT_US = 8, 4
 """A shorter wait says nothing: INT counts whole microseconds."""
-BACKLOG_SAMPLES, BACKLOG_WAITS, BACKLOG_FRAMES = 5, 3, 4
+BACKLOG_SAMPLES, BACKLOG_WAITS, BACKLOG_FRAMES = 5, 3, 2
 """A backlog is judged once it has this many samples, has lasted this many waits, and has been this deep."""
 SLOWDOWN = 1.6
 """ACKs take a tenth of a healthy cable, and IP's frames are 1.4 times as long as TTP's."""
@@ -73,7 +73,7 @@ class Health:
     def sampled(self, hops: Iterable[tuple[Port, Hop]], base_us: int, gap_ns: int, now_ns: int) -> bool:
         """Returns whether a cable is now avoided.
 
-        `base_us` is what every switch on the path took. A backlog ends after `gap_ns` with no sample.
+        `base_us` is a delay that is no cable's fault. A backlog ends after `gap_ns` with no sample.
         """
         found = False
         for port, hop in hops:

@@ -46,9 +46,15 @@ class Port:
     probed_ns: int = 0
     wait_ns: int = 0
     misses: int = 0
+    doubted_ns: int = 0
+    """When the first of those was missed."""
     lopsided_ns: int = 0
     """How long one of its two switches has been mute while the other answered."""
+    arrivals: tuple[int, ...] = ()
+    """The far port's last two counts of frames received, since LLDP went missing."""
     heard_ns: int = 0
+    fastest_ns: int = NEVER
+    """The shortest round trip of its LLDP frames."""
     counts: tuple[int, int] | None = None
     """Frames sent here and received at `peer`, as of the last LLDP frame."""
 

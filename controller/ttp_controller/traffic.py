@@ -9,7 +9,7 @@ from ttp_controller.reports import Hop, LinkKey, Report
 from ttp_controller.timing import MEMORY_NS, NEVER, SECOND, Timing
 
 MOST_LINKS = 1 << 18
-"""About 250 MB. Beyond it the silent ones are forgotten early, and then new ones are left to the leaves."""
+"""About 300 MB. Beyond it the silent ones are forgotten early, and then new ones are left to the leaves."""
 
 
 @dataclass(slots=True, eq=False)

@@ -116,7 +116,11 @@ class Transport:
             except (finsy.P4ClientError, RuntimeError) as error:
                 if complaint != str(error):
                     complaint = str(error)
-                    _logger.warning("%s at %s: %s", spec.name, spec.address, complaint)
+                    # A switch that refuses a certificate just closes the connection.
+                    hint = " (if it is running, does each side trust the other's certificate?)"
+                    _logger.warning(
+                        "%s at %s: %s%s", spec.name, spec.address, error, hint if self._tls else ""
+                    )
             except asyncio.CancelledError:
                 # That is also how finsy tells of a switch that hung, or refused, while taking the pipeline.
                 if (task := asyncio.current_task()) and task.cancelling():

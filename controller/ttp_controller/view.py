@@ -17,7 +17,7 @@ from ttp_controller.reports import Report
 from ttp_controller.requests import Read, Request, Send
 from ttp_controller.rollcall import RollCalls
 from ttp_controller.thresholds import Thresholds
-from ttp_controller.timing import HEARTBEAT_NS, Timing
+from ttp_controller.timing import HEARTBEAT_NS, US, Timing
 from ttp_controller.traffic import Traffic
 
 
@@ -46,7 +46,14 @@ class View:
         self.prober = Prober(self.node_of, self._send)
         self.online: set[str] = set()
         self.cabling = Cabling(
-            switches, options, self.timing, self.decisions, self.prober, self.has_hosts, self.online
+            switches,
+            options,
+            self.timing,
+            self.decisions,
+            self.prober,
+            self._count,
+            self.has_hosts,
+            self.online,
         )
         calls = RollCalls(self.cabling, self.online, self._send, self._count)
         self.hosts = Hosts(
@@ -93,7 +100,7 @@ class View:
             for hop in hops[:-1]
             if (port := cabling.ports.get((self.name_of.get(hop.node, ""), hop.egress_port)))
         ]
-        base_us = min([hop.latency_us for hop in hops])
+        base_us = max(min([hop.latency_us for hop in hops]), cabling.lateness_ns // US)
         cabling.changed |= cabling.health.sampled(crossed, base_us, 2 * self.traffic.sample_ns, now_ns)
         if begins:
             self.thresholds.burst_began(hops, now_ns)

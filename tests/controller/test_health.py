@@ -45,7 +45,7 @@ def test_switches_that_are_late_are_no_evidence_against_their_cables(switches, s
     waiting = stall(fabric, switches or list(fabric.devices), seconds)
     fabric.run_for(3)
     assert (said(fabric, "cable"), fabric.planes[0].writes) == ([], writes)
-    assert len(waiting) < 400
+    assert len(waiting) < 50 * len(fabric.devices) + 40 * seconds
 
 
 def test_a_switch_that_alone_answers_nothing_loses_its_cables_within_two_seconds():
@@ -68,6 +68,18 @@ def test_timers_that_run_before_a_backlog_of_packets_is_read_blame_no_cable():
     fabric.run_for(3)
     assert unread
     assert not said(fabric, "cable")
+
+
+def test_lldp_that_is_stuck_behind_frames_that_still_arrive_is_not_lost():
+    fabric = booted("leaf-spine:leaves=2,spines=1,hosts=1,rate=1G")
+    view = fabric.controller.view
+    hear = view.hear
+    fabric.connect(Flows.of([0], [1], 100_000_000)).start_step()
+    view.hear = lambda end, *rest: None if end[1] else hear(end, *rest)  # only the echoes get through
+    fabric.run_for(0.5)
+    assert not said(fabric, "cable")
+    fabric.run_for(5)
+    assert "is down" in said(fabric, "cable")[0]
 
 
 def test_a_late_leaf_gives_no_hosts_address_away():
