@@ -37,6 +37,7 @@ DISCARD_REASONS = {
     "STALE_PATH": "the route led out of the fabric",
     "OFF_TREE": "a flood left its tree",
     "PUNT_RATE": "too many frames went to the controller",
+    "OVERTAKEN": "its TTP link had moved to another path, and later frames came first",
 }
 
 
