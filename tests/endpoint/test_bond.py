@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 import random
 import socket
@@ -11,7 +12,7 @@ import pytest
 
 from tests.endpoint.test_live import DATA, SETTINGS, A, B, cable, run
 from ttpoe.core.records import Failure
-from ttpoe.live import Bond, Endpoint, LinkError
+from ttpoe.live import Bond, Endpoint, Link, LinkError
 
 QUICK = replace(SETTINGS, buffer_frames=8, give_up_s=0.2)
 
@@ -146,5 +147,40 @@ def test_a_peer_that_is_no_bond_is_an_error_and_not_a_hang():
         async with fabric() as planes, bond(planes, A) as a, Endpoint(planes[1].plug(B), QUICK, mac=B):
             with pytest.raises(LinkError):
                 await a.connect(B)
+
+    run(main())
+
+
+def test_peers_that_are_no_bonds_use_up_no_streams():
+    async def main():
+        async with fabric() as planes, bond(planes, A, replace(QUICK, max_links=2)) as a:
+            async with Endpoint(planes[1].plug(B), QUICK, mac=B) as stranger:
+                for link in [await stranger.connect(A, vc) for vc in (0, 1)]:
+                    with pytest.raises(LinkError):
+                        await link.receive_exactly(100)
+            async with bond(planes, B) as b:
+                ours, theirs = await asyncio.gather(a.connect(B), b.connect(A))
+                await ours.send(b"room")
+                assert await theirs.receive_exactly(4) == b"room"
+
+    run(main())
+
+
+def test_an_end_that_never_reads_does_not_keep_the_links_that_it_has_lost():
+    def links_in_memory():
+        gc.collect()
+        return sum(type(each) is Link for each in gc.get_objects())
+
+    async def main():
+        patient, earlier = replace(QUICK, give_up_s=60), links_in_memory()
+        async with fabric() as planes, bond(planes, A, patient) as a, bond(planes, B, patient) as b:
+            ours, theirs = await a.connect(B), await b.connect(A)
+            await theirs.send(b"unread")
+            for _ in range(8):
+                for number, plane in enumerate(planes, 1):
+                    plane.silenced = {A, B} if number == ours.plane else set()
+                await asyncio.gather(ours.send(b"x"), theirs.receive_exactly(1))
+            assert links_in_memory() - earlier < 8
+            assert await ours.receive_exactly(6) == b"unread"
 
     run(main())

@@ -70,8 +70,8 @@ class Bond:
 
     def _stream(self, peer_mac: int, vc: int) -> Stream:
         key = peer_mac, vc
-        if key not in self._streams or self._streams[key].has_failed:
-            self._streams = {other: each for other, each in self._streams.items() if not each.has_failed}
+        if key not in self._streams or self._streams[key].is_spent:
+            self._streams = {other: each for other, each in self._streams.items() if not each.is_spent}
             if len(self._streams) >= self._settings.max_links:
                 raise LinkError(f"all {self._settings.max_links} streams are in use", Failure.REFUSED)
             self._streams[key] = Stream(self._endpoints, peer_mac, vc, self._settings)

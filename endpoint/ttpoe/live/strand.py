@@ -48,6 +48,11 @@ class Strand:
         return self.link.state == State.CLOSED
 
     @property
+    def is_spent(self) -> bool:
+        """It has ended, and brought none of the stream's bytes."""
+        return self.has_ended and self.link.counters().delivered_bytes <= _OWN_BYTES
+
+    @property
     def acked_offset(self) -> int:
         acked_bytes = max(0, self.link.counters().acked_bytes - _OWN_BYTES)
         return self.sent_mark.offset + acked_bytes if self.sent_mark else 0

@@ -64,7 +64,7 @@ class Stream:
         self._progress_s = 0.0
 
         self._reading = asyncio.Lock()
-        self._is_read = asyncio.Event()
+        self._is_read = False
         self._read_offset = self._arrived_offset = 0
         self._unread = bytearray()
 
@@ -72,8 +72,9 @@ class Stream:
         return f"stream to {format_mac(self.peer_mac)} on VC {self.vc}"
 
     @property
-    def has_failed(self) -> bool:
-        return self._error is not None
+    def is_spent(self) -> bool:
+        """It has failed, or nothing came of the TTP link that it was made for."""
+        return self._error is not None or not (self._ids.peer_id or self._tasks)
 
     @property
     def latency(self) -> Histogram:
@@ -107,7 +108,9 @@ class Stream:
 
     async def receive_into(self, buffer: bytearray | memoryview | NDArray[Any]) -> None:
         view = np.frombuffer(buffer, np.uint8)
-        self._is_read.set()
+        if not self._is_read:
+            self._is_read = True
+            self._changed.set()
         async with self._reading:
             done = min(len(self._unread), view.size)
             view[:done] = np.frombuffer(self._unread[:done], np.uint8)
@@ -221,7 +224,11 @@ class Stream:
             message.future.set_result(Transfer(message.start_s, end_s, max(stall_s, message.longest_stall_s)))
 
     async def _await_mark(self, strand: Strand) -> None:
-        await self._is_read.wait()  # a link that waits for bytes keeps probing its peer
+        while not (self._is_read or self._error):  # a link that waits for bytes keeps probing its peer
+            if strand.is_spent:
+                self._retire(strand)
+                return
+            await self._change()
         try:
             mark = await strand.receive_mark()
         except LinkError:
@@ -275,7 +282,6 @@ class Stream:
         while self._messages:
             if not (future := self._messages.popleft().future).cancelled():
                 future.set_exception(self._error)
-        self._is_read.set()  # so that no task is left waiting
         self._changed.set()
 
     async def _change(self, even_if_failed: bool = False) -> None:
