@@ -74,7 +74,7 @@ def _name_ttp(fields: Fields) -> None:
 
 
 def _tag(frame: bytes, offset: int, fields: Fields) -> tuple[int, int]:
-    tag = fields["tag"] = _tag_fields(frame[offset : offset + _TAG_BYTES]).copy()
+    tag = fields["tag"] = _tag_fields(bytes(frame[offset : offset + _TAG_BYTES])).copy()
     tag["route"] = list(tag["route"])
     offset += _TAG_BYTES
     if tag["has_int"]:

@@ -129,6 +129,12 @@ def test_any_mangled_frame_is_described_or_passed_over(frame, changes, size):
     assert fields is None or (set(KEYS) <= set(fields) and "\n" not in describe(fields))
 
 
+def test_a_frame_in_a_buffer_reads_like_its_bytes():
+    frame = bytes(next(iter(fabric_frames().values())))
+    assert decode_frame(frame)["tag"]
+    assert decode_frame(bytearray(frame)) == decode_frame(frame)
+
+
 def test_any_mangled_file_is_read_or_refused(tmp_path):
     path = tmp_path / "capture"
     wrpcapng(str(path), list(fabric_frames().values())[1:3])
