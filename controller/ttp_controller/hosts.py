@@ -8,12 +8,12 @@ from typing import NamedTuple
 from ttp_controller.cabling import Cabling
 from ttp_controller.config import End
 from ttp_controller.decisions import Decisions
-from ttp_controller.lldp import CONTROLLER_MAC
 from ttp_controller.port import end_name
 from ttp_controller.rollcall import Call, Outcome, RollCalls, Verdict
 from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, Timing
 from ttpoe import wire
 from ttpoe.decode import decode_frame
+from ttpoe.wire import CONTROLLER_MAC
 
 PER_PORT = 64
 TURN_NS = 2 * HEARTBEAT_NS

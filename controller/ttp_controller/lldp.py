@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from ttp_controller.config import End
 from ttpoe.fabric import TAG_ETHERTYPE
+from ttpoe.wire import CONTROLLER_MAC
 
-CONTROLLER_MAC = bytes.fromhex("025454000000")
-"""As in bridging.p4."""
 NO_PORT = 0
 """No switch has a port of this number."""
 _ETHERNET = bytes.fromhex("0180c200000e") + CONTROLLER_MAC + b"\x88\xcc"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from ttp_controller.cabling import Cabling
 from ttp_controller.config import End
-from ttp_controller.lldp import CONTROLLER_MAC
 from ttp_controller.timing import NEVER, SECOND
 from ttpoe import wire
+from ttpoe.wire import CONTROLLER_MAC
 
 ASKS = 3
 READING_NS = 10 * SECOND

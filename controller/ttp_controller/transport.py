@@ -13,11 +13,11 @@ from finsy.proto import p4r
 
 from ttp_controller.config import SwitchSpec
 from ttp_controller.core import Controller
-from ttp_controller.lldp import CONTROLLER_MAC, NO_PORT
+from ttp_controller.lldp import NO_PORT
 from ttp_controller.placement import warm_up
 from ttp_controller.requests import Read, Request, Send
 from ttp_controller.timing import NEVER, SECOND
-from ttpoe.wire import MIN_FRAME_BYTES
+from ttpoe.wire import CONTROLLER_MAC, MIN_FRAME_BYTES
 
 T = TypeVar("T")
 

@@ -6,6 +6,8 @@ ETHERTYPE = 0x9AC6
 UDP_PORT = 420
 NODE_OUI = 0x98ED5C
 ANNOUNCE_ETHERTYPE = 0x9000
+#: As in bridging.p4.
+CONTROLLER_MAC = bytes.fromhex("025454000000")
 
 ETHERNET_BYTES = 14
 TYPE_BYTES = 20
@@ -66,8 +68,8 @@ def node_mac(node: int) -> int:
 
 
 def announcement(mac: int) -> bytes:
-    """A frame that makes a host known to its leaf. It is addressed to its sender, so it goes no further."""
-    return (mac.to_bytes(6) * 2 + ANNOUNCE_ETHERTYPE.to_bytes(2)).ljust(MIN_FRAME_BYTES, b"\0")
+    """A frame that makes a host known to its leaf. It is for the controller, so it goes no further."""
+    return (CONTROLLER_MAC + mac.to_bytes(6) + ANNOUNCE_ETHERTYPE.to_bytes(2)).ljust(MIN_FRAME_BYTES, b"\0")
 
 
 def parse_mac(text: str) -> int:

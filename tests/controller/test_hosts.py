@@ -179,3 +179,17 @@ def test_a_job_is_placed_when_its_last_host_turns_up():
     fabric.send("h0", announcement(GUEST))
     fabric.run_for(0.02)
     assert list(fabric.controller.reconciler.installed["leaf0"]["placements"]) == [(GUEST, host_mac(3), 2)]
+
+
+def test_a_known_hosts_announcement_is_no_drop_and_reaches_no_other_host():
+    fabric = booted(SMALL)
+    counters, heard = fabric.controller.view.counters, fabric.watch("h1", 1)
+
+    def drops():
+        fabric.controller.poll(["leaf0"])
+        fabric.run_for(0.01)
+        return dict(counters.of["leaf0"].drops)
+
+    before = drops()
+    fabric.send("h0", announcement(host_mac(0)))
+    assert (drops(), heard) == (before, [])

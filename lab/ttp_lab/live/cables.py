@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 
 from ttp_lab.live.namespace import Namespace
-from ttpoe.wire import MIN_FRAME_BYTES
+from ttpoe.wire import CONTROLLER_MAC, MIN_FRAME_BYTES
 
 # Classic BPF, which every kernel with cls_bpf takes as text; netem is often missing.
 LOAD_RANDOM = "32 0 0 4294963256"  # ld [SKF_AD_OFF + SKF_AD_RANDOM]
@@ -49,7 +49,7 @@ class CableEnd:
             mac = raw.getsockname()[4]
             reply = struct.pack("!HHHBBH", 0x0806, 1, 0x0800, 6, 4, 2) + 2 * (mac + self.ip.packed)
             with contextlib.suppress(OSError):  # its user has taken the interface down
-                raw.send((2 * mac + reply).ljust(MIN_FRAME_BYTES, b"\0"))
+                raw.send((CONTROLLER_MAC + mac + reply).ljust(MIN_FRAME_BYTES, b"\0"))
 
     def _set_filter(self, number: str, loss: float) -> None:
         self.namespace.run("tc", "qdisc", "replace", "dev", self.interface, "clsact")
