@@ -103,7 +103,7 @@ class Cabling:
 
     def watch(self, switches: Iterable[str], now_ns: int) -> None:
         """These carry traffic, so check all their cables in the next round: a dead one is in no report."""
-        round_ns = (now_ns // self._check_ns + 1) * self._check_ns
+        round_ns = _next_round_ns(self._check_ns, now_ns)
         for switch in switches:
             if self._watched_ns.get(switch) != round_ns:
                 self._watched_ns[switch] = round_ns
@@ -111,6 +111,13 @@ class Cabling:
                     for side in (port, port.peer):
                         if side and side.up and not side.waiting:
                             self._schedule(side, round_ns)
+
+    def guard(self, vital: Collection[Port], now_ns: int) -> None:
+        """Check these cables in every round. No leaf can get round one, and no report tells of its death."""
+        for port in self.ports.values():
+            port.is_vital = port in vital or port.peer in vital
+            if port.is_vital and not port.waiting:
+                self._schedule(port, _next_round_ns(self._check_ns, now_ns))
 
     def admits(self, port: Port, peer: Port, now_ns: int) -> bool:
         """Whether two ports that LLDP has crossed between may be a cable's. Hosts can pass it on too."""
@@ -143,7 +150,8 @@ class Cabling:
         port.misses, port.lopsided_ns, port.arrivals, port.due_ns = 0, 0, (), NEVER
         port.heard_ns = peer.heard_ns = now_ns
         crossed = self._count(port, counts, now_ns)
-        self._schedule(port, min(port.held_until_ns or NEVER, (now_ns // HEARTBEAT_NS + 1) * HEARTBEAT_NS))
+        round_ns = _next_round_ns(self._check_ns if port.is_vital else HEARTBEAT_NS, now_ns)
+        self._schedule(port, min(port.held_until_ns or NEVER, round_ns))
         return crossed
 
     def echoed(self, switch: str, sent_ns: int, now_ns: int) -> None:
@@ -241,7 +249,7 @@ class Cabling:
         if port.trusted:
             self._review_trust(port, now_ns)
         interval_ns = min(5 * self._check_ns, HEARTBEAT_NS) if port.trusted else HEARTBEAT_NS
-        port.due_ns = (now_ns // interval_ns + 1) * interval_ns
+        port.due_ns = _next_round_ns(interval_ns, now_ns)
 
     def _review_trust(self, port: Port, now_ns: int) -> None:
         """A switch that has lost only its controller answers no LLDP, yet still forwards."""
@@ -299,6 +307,10 @@ class Cabling:
     def _schedule(self, port: Port, due_ns: int) -> None:
         port.due_ns = min(port.due_ns, due_ns)
         self.due_ns = min(self.due_ns, due_ns)
+
+
+def _next_round_ns(interval_ns: int, now_ns: int) -> int:
+    return (now_ns // interval_ns + 1) * interval_ns
 
 
 def _near_highest(earlier_ns: int, latest_ns: int) -> int:

@@ -136,7 +136,7 @@ class Controller:
 
         A later declaration of the same job replaces it, and one with no phases withdraws it.
         """
-        declared = [[Transfer(*transfer) for transfer in phase] for phase in phases]
+        declared = [[Transfer(*map(int, transfer)) for transfer in phase] for phase in phases]
         for transfer in (transfer for phase in declared for transfer in phase):
             if not (0 <= transfer.vc < 256 and transfer.size_bytes > 0 and transfer.src != transfer.dst):
                 raise ConfigError(
@@ -318,6 +318,7 @@ class Controller:
         everywhere = (bool(moved) and self._desired.follow_hosts(moved)) or recabled
         if everywhere:
             self._desired.survey()
+            view.cabling.guard(self._desired.vital_ports(), now_ns)
         if macs := {mac for mac, _ in moved}:
             view.planner.changed |= view.planner.jobs.follow_hosts(macs)
         if recabled:

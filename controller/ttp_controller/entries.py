@@ -9,7 +9,7 @@ from ttp_controller.hosts import Host
 from ttp_controller.notes import Notes
 from ttp_controller.paths import PathFinder, PathList, flood_tree, pack, unpack
 from ttp_controller.pipeline import GROUPS, RATE, REPLICAS, SESSIONS, Entries, Key, Settings, Value, noted
-from ttp_controller.port import AVOIDED
+from ttp_controller.port import AVOIDED, Port
 from ttp_controller.reports import LinkKey
 from ttp_controller.timing import FRAME_BYTES, SECOND, US
 from ttp_controller.view import View
@@ -66,6 +66,23 @@ class Desired:
     def survey(self) -> None:
         self._find_paths()
         self._stubs = {end for leaf in self._own_hosts.keys() - self._view.online for end in self._stub(leaf)}
+
+    def vital_ports(self) -> set[Port]:
+        """While a cable is avoided: those that a leaf with one uplink to another has no way round."""
+        if not any(port.state in AVOIDED for port in self._view.cabling.ports.values()):
+            return set()
+        vital: set[Port] = set()
+        for source, lists in self._lists.items():
+            for paths in lists.values():
+                if paths.uplinks == 1:
+                    crossed = [self._ports_on(source, route | paths.shared) for route in paths.routes]
+                    vital |= set.intersection(*crossed)
+        return vital
+
+    def _ports_on(self, source: str, packed: int) -> set[Port]:
+        route = unpack(packed)
+        ends = zip(self._view.planner.switches_on(source, route), route, strict=False)
+        return {self._view.cabling.ports[end] for end in ends}
 
     def _stub(self, leaf: str) -> list[End]:
         """A leaf that has lost only its controller hangs on by one cable of its old tree. Two would loop."""

@@ -35,6 +35,8 @@ class Port:
     led_to_switch: bool = False
     passed_through: bool = False
     """The switch behind it is not connected, and has been seen to forward all the same."""
+    is_vital: bool = False
+    """All paths between two leaves cross it, while some cable is avoided."""
     drained: bool = False
     fault: str = ""
     """Lossy or slow, while it is avoided for that."""

@@ -112,6 +112,24 @@ def test_a_slow_cable_is_named_avoided_and_waited_for(share):
     assert ({port.state for port in blamed}, quiet_us(fabric)) == ({"up"}, usual_us)
 
 
+@pytest.mark.parametrize("avoided", ["drained", "lossy"])
+@pytest.mark.parametrize("cut", [("leaf0", "spine1"), ("spine1", "leaf1"), ("leaf1", "spine1")])
+def test_an_avoided_cable_soon_stands_in_for_the_last_good_path(avoided, cut):
+    fabric = booted(SMALL)
+    cables = {frozenset([cable.a, cable.b]): index for index, cable in enumerate(fabric.topology.cables)}
+    spare = cables[frozenset(["leaf0", "spine0"])]
+    traffic = fabric.connect(Flows.of([0], [2], 100_000))
+    if avoided == "drained":
+        cause(fabric, FaultKind.CABLE_DRAIN, cable=spare)
+    else:
+        cabling = fabric.controller.view.cabling
+        cabling.changed = cabling.health.counted(ends_of(fabric, spare)[0], 100, 90, now_ns(fabric))
+        fabric.controller.tick(now_ns(fabric))
+    fabric.run_for(0.05)
+    cause(fabric, FaultKind.CABLE_ONE_WAY, cable=cables[frozenset(cut)], node=cut[0])
+    assert 0.001 < step_s(fabric, traffic) < 0.05
+
+
 def test_waiting_behind_a_higher_queue_is_not_slowness():
     fabric = booted("leaf-spine:leaves=2,spines=1,hosts=4", cc="fixed")
     flows = Flows.joined([Flows.of([0], [4], 20_000_000, vc=1), Flows.of([1, 2], [5, 6], 2_000_000)])

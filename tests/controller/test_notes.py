@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from tests.controller.fabrics import SMALL, booted, cause, cut_off, now_ns, permutation, restart, said, step_s
@@ -129,3 +130,12 @@ def test_a_job_too_large_to_note_is_still_placed(monkeypatch):
     order(fabric, "declare", "job", [[(host_mac(0), host_mac(2), 2, 1000)]])
     assert "leaf0 keeps no jobs" in said(fabric, "switch")[0]
     assert len(fabric.controller.reconciler.installed["leaf0"]["placements"]) == 1
+
+
+def test_a_job_declared_in_numpy_arrays_is_kept_too():
+    fabric = booted(SMALL)
+    transfer = (host_mac(0), host_mac(2), 2, 10**6)
+    order(fabric, "declare", "arrays", [np.array([transfer])])
+    restart(fabric)
+    fabric.run_for(0.1)
+    assert declared(fabric) == [("arrays", [[transfer]])]
