@@ -190,7 +190,7 @@ def test_once_switched_to_ecmp_an_idle_fabric_shows_no_placement_and_no_drop(ser
         (["trace", "h0", "leaf0"], "is not a host"),
         (["trace", "h0", "h0"], "two different hosts"),
         (["blame", "nobody"], "unknown job"),
-        (["blame", "--step", "9"], "no step 9"),
+        (["blame", "--step", "9"], "no step of index 9"),
         (["drain", "spin0"], "did you mean 'spine0'"),
         (["drain", "leaf0-leaf1"], "no cable"),
         (["drain", "leaf0:1"], "no cable"),

@@ -111,8 +111,13 @@ def test_a_run_that_fails_still_leaves_its_replay(tmp_path):
     assert "h3" in run["blame"][0]["last_link"]
 
 
+@pytest.mark.parametrize("index", ["0", "-2"])
+def test_blame_titles_a_step_with_its_number_and_the_index_that_asks_for_it(incast, capsys, index):
+    assert ", step 1 (index 0): " in ttpfabric(capsys, "blame", "--run", incast[2], "--step", index).out
+
+
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [(["--step", "7"], "no detail of step 7"), (["incas"], "did you mean 'incast'")]
+    ("arguments", "cause"), [(["--step", "7"], "no detail for index 7"), (["incas"], "did you mean 'incast'")]
 )
 def test_blame_refuses_what_a_recording_lacks(incast, capsys, arguments, cause):
     outcome = ttpfabric(capsys, "blame", "--run", incast[2], *arguments)

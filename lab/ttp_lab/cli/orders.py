@@ -58,7 +58,7 @@ def drain(
     url: live_options.Url = None,
     as_json: options.Json = False,
 ) -> None:
-    """Move traffic off a cable or a switch, losing none. Adaptive routing also keeps it in order."""
+    """Move traffic off a cable or a switch. Only adaptive routing does so without reordering."""
 
     def lines(answer: Answer) -> list[str]:
         return [f"{cable} is {'in service' if undo else 'drained'}" for cable in answer["cables"]]

@@ -35,7 +35,9 @@ def trace(
 
 def blame(
     job: Annotated[str | None, Argument(metavar="[JOB]", help="Default: every job.")] = None,
-    step: Annotated[int, Option(metavar="INDEX", help="0 is the first step, and -1 the latest.")] = -1,
+    step: Annotated[
+        int, Option(metavar="INDEX", help="The step's index, as in JSON: 0 is step 1, and -1 the latest.")
+    ] = -1,
     run: Annotated[
         Path | None, Option(metavar="DIR", help="Ask the recording of `--out`, not a running fabric.")
     ] = None,

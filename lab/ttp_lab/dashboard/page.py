@@ -83,5 +83,5 @@ def recorded_blame(path: Path, job: str | None, step: int) -> dict[str, Any]:
         if step in (each["step"], each["step"] - steps) and job in (None, each["job"])
     ]
     if not found:
-        raise InputError(f"it holds no detail of step {step}; the indexes run from 0 to {steps - 1}", path)
+        raise InputError(f"it holds no detail for index {step}; its steps have 0 to {steps - 1}", path)
     return {"jobs": found}

@@ -81,8 +81,9 @@ def print_trace(out: Console, trace: Answer) -> None:
 
 def print_blame(out: Console, answer: Answer) -> None:
     for number, job in enumerate(answer["jobs"]):
-        so_far = ", so far" if job.get("running") else ""
-        title = f"job {job['job']}, step {job['step'] + 1} ({format_time(job['length_s'])}{so_far})"
+        so_far = " so far" if job.get("running") else ""
+        step = f"step {job['step'] + 1} (index {job['step']})"
+        title = f"job {job['job']}, {step}: {format_time(job['length_s'])}{so_far}"
         out.print(*[""] * bool(number), Text(title, "bold"), job["verdict"], sep="\n")
         for trouble in job["troubles"]:
             out.print(f"During the step, {trouble}")

@@ -185,7 +185,7 @@ def blame_jobs(view: View, ledger: Ledger, job: str | None, step: int, now_ns: i
         if -len(steps) <= step < len(steps):
             answers.append(_blame_step(view, ledger, steps[step], now_ns) | {"step": step % len(steps)})
     if not answers:
-        raise InputError(f"the kept reports hold no step {step}")
+        raise InputError(f"the kept reports hold no step of index {step}")
     return {"jobs": answers}
 
 
