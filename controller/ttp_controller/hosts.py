@@ -18,7 +18,6 @@ from ttpoe.wire import CONTROLLER_MAC
 PER_PORT = 64
 TURN_NS = 2 * HEARTBEAT_NS
 """A port's addresses are called one a turn, since the port may send the controller only so many answers."""
-AGE_NS = PER_PORT * TURN_NS
 LONGEST_GAP_NS = 250 * MS
 """Between the askings of an address that something is waiting for, unless the switches are slower."""
 _SENDER_IP = {b"\x08\x06": slice(28, 32), b"\x08\x00": slice(26, 30)}

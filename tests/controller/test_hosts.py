@@ -19,14 +19,14 @@ from tests.controller.fabrics import (
     stand_in,
     step_s,
 )
-from ttp_controller.hosts import AGE_NS, PER_PORT
+from ttp_controller.hosts import PER_PORT, TURN_NS
 from ttp_controller.pipeline import Pipeline
 from ttp_lab.faults import FaultKind
 from ttp_topologies.graph import host_mac
 from ttpoe.wire import announcement, format_mac
 
 LINE = "leaf-spine:leaves=2,spines=1,hosts=2"
-AGE_S = AGE_NS / 1e9
+AGE_S = PER_PORT * TURN_NS / 1e9
 GUEST = 0x020000000001
 
 

@@ -66,9 +66,10 @@ def test_a_tls_file_that_cannot_work_is_named(tmp_path, names, cause):
         tls.credentials(*(tmp_path / name for name in names))
 
 
-def test_a_switch_that_demands_a_client_certificate_is_programmed_over_tls(tmp_path):
-    (_, server_pem), (own_key, own_pem) = certificate(tmp_path, "server"), certificate(tmp_path, "own")
-    topology = tmp_path / "one.toml"
+@contextlib.contextmanager
+def tls_pair(folder, client, **options):
+    """A switch that admits only own.pem, and a controller with the client's. Gives the address too."""
+    topology = folder / "one.toml"
     topology.write_text('version = 1\nrate = "10M"\ncables = [{ a = "h0-h1", b = "leaf0" }]\n')
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -80,14 +81,34 @@ def test_a_switch_that_demands_a_client_certificate_is_programmed_over_tls(tmp_p
         "--grpc-server-cacert=own.pem",
     ]
     controller = command("controller", "--topology", topology, "--address", address, "--tls-ca", "server.pem")
-    controller += ["--tls-cert", "own.pem", "--tls-key", "own.key"]
-    credentials = grpc.ssl_channel_credentials(server_pem, own_key, own_pem)
+    controller += ["--tls-cert", f"{client}.pem", "--tls-key", f"{client}.key"]
     with contextlib.ExitStack() as stack:
         children = [
-            stack.enter_context(subprocess.Popen(line, cwd=tmp_path)) for line in (switch, controller)
+            stack.enter_context(subprocess.Popen(line, cwd=folder, **options))
+            for line in (switch, controller)
         ]
         for child in children:
             stack.callback(child.terminate)
+        yield address, children
+
+
+def test_a_controller_whose_certificate_is_refused_says_that_this_may_be_why(tmp_path):
+    for name in ("server", "own", "stranger"):
+        certificate(tmp_path, name)
+    log = tmp_path / "log"
+    with log.open("w") as file, tls_pair(tmp_path, "stranger", stderr=file):
+
+        def complaints():
+            lines = log.read_text().splitlines()
+            return [line for line in lines if "leaf0 at" in line and "Connection refused" not in line]
+
+        assert "trust the other's certificate" in eventually(complaints)[0]
+
+
+def test_a_switch_that_demands_a_client_certificate_is_programmed_over_tls(tmp_path):
+    (_, server_pem), (own_key, own_pem) = certificate(tmp_path, "server"), certificate(tmp_path, "own")
+    credentials = grpc.ssl_channel_credentials(server_pem, own_key, own_pem)
+    with tls_pair(tmp_path, "own") as (address, children):
 
         def entries():
             assert [child.poll() for child in children] == [None, None]
