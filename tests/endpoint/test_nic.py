@@ -124,3 +124,18 @@ def test_latency_percentiles_are_within_two_percent_over_the_whole_range():
 def test_bad_settings_are_refused_by_name(change):
     with pytest.raises(ValueError, match=next(iter(change))):
         Settings(**{"rate_bps": 1e9, "base_rtt_ns": 1000} | change)
+
+
+@pytest.mark.parametrize("counting", ["wire", "packets"])
+def test_only_time_with_a_frame_waiting_counts_as_late(counting):
+    a, b = Host(1, counting=counting), Host(2, counting=counting)
+    link = a.open(2)
+    Network([a, b]).run(MS)
+    # After a long rest, an answer and data are due at once.
+    a.receive(ttp_frame(3, 1, Opcode.PAYLOAD, b"stray"))
+    link.send(2048)
+    assert [frame["opcode"] for frame in a.sent(FAST.frame_ps // 2)] == ["NACK_NOLINK", "PAYLOAD"]
+    assert a.nic.record["late_ps"] == 0
+    a.now = int(a.nic.record["free_ps"]) + US
+    a.transmit()
+    assert a.nic.record["late_ps"] == US

@@ -147,3 +147,8 @@ def test_a_capture_holds_both_directions_in_order_and_changes_nothing(tmp_path):
     payloads = [frame for frame in frames if TTP in frame and frame[TTP].opcode == Opcode.PAYLOAD]
     assert sum(len(frame) - HEADER_BYTES for frame in payloads) == 2 * 100_000
     assert len({frame.src for frame in payloads}) == 2
+
+
+def test_requests_on_vc_1_pass_an_incast():
+    labels = api.run("incast", requests=400).labels()
+    assert labels["request"].p99_slowdown < 1.1 < labels["bystander"].p99_slowdown

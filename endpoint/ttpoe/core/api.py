@@ -226,8 +226,9 @@ def transmit(address: int, frame: int, now_ps: int) -> int:
     if nic.reply_count != 0 and (cable_free or nic.byte_ps == 0):
         length = encode(nic, oldest_reply(nic), frame)
         drop_oldest_reply(nic)
-        if nic.byte_ps != 0:
-            _occupy_cable(nic, length, now_ps)
+        if nic.byte_ps == 0:
+            return length  # it takes no time, so the cable is as idle as it was
+        _occupy_cable(nic, length, now_ps)
     else:
         ready = _take_ready(nic, now_ps) if cable_free else 0
         if ready == 0:
