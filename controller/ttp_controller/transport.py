@@ -28,6 +28,8 @@ PACKET_QUEUE = 4096
 _NO_PROXY = "no_grpc_proxy"
 BEAT_S, MISSED_BEATS = 1.0, 5
 """The primary shows each switch that it is alive this often, and is replaced after missing so many."""
+BEATS_A_READING = 4
+"""The primary reads only to see that the switch is alive, and readings add to an idle fabric's work."""
 HUNG_SWITCH_S, MOST_WAITING = 8.0, 8192
 """A switch is given up when it answers nothing for this long, or this many requests wait for it."""
 _logger = logging.getLogger("ttp_controller")
@@ -181,13 +183,15 @@ class Transport:
         """
         pipeline = self.controller.view.pipeline
         beat = pipeline.packet_out((2 * CONTROLLER_MAC).ljust(MIN_FRAME_BYTES, b"\0"), NO_PORT)
-        earlier, missed = None, 0
+        earlier, missed, sent = None, 0, 0
         while switch.is_primary or missed < MISSED_BEATS:
             await asyncio.sleep(BEAT_S)
             try:
                 async with asyncio.timeout(HUNG_SWITCH_S):
                     if switch.is_primary:
                         await self._send(switch, beat)
+                        if (sent := sent + 1) % BEATS_A_READING:
+                            continue
                     beats = await _read(switch, [pipeline.counter("port_queued", NO_PORT)])
             except TimeoutError:
                 self._hang_up(switch.name, f"it has not answered for {HUNG_SWITCH_S:g} s")
