@@ -62,7 +62,7 @@ def prepare_described(description: Description, options: Mapping[str, Any]) -> S
 
     topology = _topology(given if "topology" in given else file, workloads, seed)
     _check_reach(topology)
-    topology = targets.fit(topology, fields.get("target", Scenario.target))
+    topology = _fitted(topology, fields.get("target", Scenario.target), values)
     scenario = Scenario(
         topology,
         _flows(file, workloads, topology, seed),
@@ -93,12 +93,13 @@ def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scena
     values = file.read(settings.PARSERS)
     if values.get("target", "sim") == "sim":
         values["target"] = usual_target
-    fields = settings.scenario_fields(values | given.read(settings.PARSERS))
+    values |= given.read(settings.PARSERS)
+    fields = settings.scenario_fields(values)
     topology = _topology(given if "topology" in given else file, workloads, fields.get("seed", Scenario.seed))
     _check_reach(topology)
     scenario = Scenario(topology, Flows.of([], [], []), title, **fields)
     tenants = _tenants(file, scenario)
-    return replace(scenario, topology=targets.fit(topology, scenario.target), tenants=tenants)
+    return replace(scenario, topology=_fitted(topology, scenario.target, values), tenants=tenants)
 
 
 def read_workload(workload: str | Path) -> Description:
@@ -131,6 +132,12 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topolog
         while k**3 // 4 < hosts:
             k += 2
         return fat_tree(k)
+
+
+def _fitted(topology: Topology, target: str, values: Mapping[str, Any]) -> Topology:
+    """The setting `buffer` comes last, because fitting cables to a live target also sets their buffers."""
+    topology = targets.fit(topology, target)
+    return topology.with_buffer(values["buffer"]) if "buffer" in values else topology
 
 
 def _check_reach(topology: Topology) -> None:

@@ -9,8 +9,9 @@ from ttp_controller.config import ROUTINGS
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.targets import TARGETS
 from ttp_topologies import units
-from ttp_topologies.described import MAX_BUFFER_FRAMES, MAX_SEED
+from ttp_topologies.described import MAX_SEED
 from ttp_topologies.errors import InputError, shown
+from ttp_topologies.graph import MAX_BUFFER_FRAMES
 from ttp_topologies.table import Parser, Relative, choice, count, flag
 from ttpoe import congestion
 from ttpoe.wire import MAX_PAYLOAD_BYTES
@@ -65,6 +66,7 @@ _OF_CONTROLLER: dict[str, Parser] = {
 PARSERS: dict[str, Parser | Relative] = {
     **{key: parser for key, (_, parser) in _OF_SCENARIO.items()},
     **_OF_CONTROLLER,
+    "buffer": count(1, MAX_BUFFER_FRAMES),
     "random_faults": count(0, 1000),
 }
 

@@ -8,11 +8,10 @@ from typing import Any
 from ttp_topologies import units
 from ttp_topologies.clos import DEFAULT, Clos, fat_tree_shape, without_cables
 from ttp_topologies.errors import InputError, shown
-from ttp_topologies.graph import MAX_HOSTS, MAX_PORT, Medium, Topology
+from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_HOSTS, MAX_PORT, Medium, Topology
 from ttp_topologies.table import Parser, Table, choice, count
 from ttp_topologies.wiring import Join, check_size, wire
 
-MAX_BUFFER_FRAMES = 65_535
 MAX_SEED = 2**32 - 1
 
 

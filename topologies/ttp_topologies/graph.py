@@ -14,6 +14,8 @@ MAX_HOSTS = 8192
 MAX_SWITCHES = 4096
 MAX_CABLES = 131_072
 MAX_PORT = 254
+#: The P4 program holds a queue's depth in 19 bits.
+MAX_BUFFER_FRAMES = 500_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +26,14 @@ class Medium:
     delay_ns: int = 1000
     #: The share of frames lost at random.
     loss: float = 0.0
-    #: The depth of each queue of a switch's port on this cable.
-    buffer_frames: int = 512
+    #: The depth of each queue of a switch's port on this cable. None leaves it to `default_buffer_frames`.
+    buffer_frames: int | None = None
+
+
+def default_buffer_frames(rate_bps: int, longest_delay_ns: int) -> int:
+    """512 frames at 100 Gb/s with cables of 1 us. A faster or longer fabric gets as many round trips."""
+    frames = -(-512 * rate_bps * longest_delay_ns // (100_000_000_000 * 1000))
+    return min(max(frames, 512), MAX_BUFFER_FRAMES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +180,9 @@ class Topology:
         if node not in self.ports:
             raise InputError(unknown("switch or host", node, self.switches + self.hosts))
         return {port.cable for number, port in self.ports[node].items() if wanted in ("", str(number))}
+
+    def with_buffer(self, frames: int) -> Topology:
+        return replace(self, cables=tuple(replace(cable, buffer_frames=frames) for cable in self.cables))
 
     def scaled(self, host_rate_bps: int, delay_ns: int, buffer_frames: int) -> Topology:
         """The same graph for a slower target. All rates keep their ratio to the slowest host cable's."""

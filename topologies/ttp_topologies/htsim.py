@@ -8,7 +8,7 @@ from pathlib import Path
 from ttp_topologies import units
 from ttp_topologies.clos import Clos
 from ttp_topologies.errors import InputError, located, unknown
-from ttp_topologies.graph import Medium, Topology
+from ttp_topologies.graph import MAX_BUFFER_FRAMES, Medium, Topology
 from ttp_topologies.text import rows
 from ttpoe.wire import HEADER_BYTES, MAX_PAYLOAD_BYTES
 
@@ -108,7 +108,8 @@ def _medium(tier: _Section, below: _Section | None) -> Medium:
         rate_bps = units.rate_bps(f"{tier['Downlink_speed_Gbps']}G")
     medium = Medium(rate_bps, tier["Downlink_Latency_ns"] + switches_ns // 2)
     if queue_bytes := max(tier.values.get("Queue_Down", 0), below.values.get("Queue_Up", 0) if below else 0):
-        return replace(medium, buffer_frames=max(1, queue_bytes // (HEADER_BYTES + MAX_PAYLOAD_BYTES)))
+        frames = queue_bytes // (HEADER_BYTES + MAX_PAYLOAD_BYTES)
+        return replace(medium, buffer_frames=min(max(1, frames), MAX_BUFFER_FRAMES))
     return medium
 
 

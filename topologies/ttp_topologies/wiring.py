@@ -7,7 +7,16 @@ from typing import NamedTuple
 import networkx as nx
 
 from ttp_topologies.errors import InputError
-from ttp_topologies.graph import MAX_CABLES, MAX_HOSTS, MAX_PORT, MAX_SWITCHES, Cable, Medium, Topology
+from ttp_topologies.graph import (
+    MAX_CABLES,
+    MAX_HOSTS,
+    MAX_PORT,
+    MAX_SWITCHES,
+    Cable,
+    Medium,
+    Topology,
+    default_buffer_frames,
+)
 
 
 class Join(NamedTuple):
@@ -33,12 +42,12 @@ def wire(name: str, host_count: int, switches: Sequence[str], joins: Sequence[Jo
     joins = [Join(b, a, medium) if b not in is_switch else Join(a, b, medium) for a, b, medium in joins]
     used: Counter[str] = Counter()
     cables = []
+    longest_delay_ns = max((join.medium.delay_ns for join in joins), default=0)
     for a, b, medium in sorted(joins, key=lambda join: join.a in is_switch):
         used[a] += 1
         used[b] += 1
-        cables.append(
-            Cable(a, used[a], b, used[b], medium.rate_bps, medium.delay_ns, medium.loss, medium.buffer_frames)
-        )
+        frames = medium.buffer_frames or default_buffer_frames(medium.rate_bps, longest_delay_ns)
+        cables.append(Cable(a, used[a], b, used[b], medium.rate_bps, medium.delay_ns, medium.loss, frames))
     for node, ports in used.most_common(1):
         if ports > MAX_PORT:
             raise InputError(f"{node} needs {ports} ports; the limit is {MAX_PORT}")

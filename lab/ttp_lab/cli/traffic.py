@@ -11,7 +11,7 @@ from ttp_topologies.errors import InputError
 from ttp_topologies.units import time_ps
 
 # These belong to the fabric, which is already up.
-FIXED_SETTINGS = ("routing", "program", "trimming", "ecn_frames", "flowlet_gap_frames")
+FIXED_SETTINGS = ("routing", "program", "trimming", "ecn_frames", "flowlet_gap_frames", "buffer")
 
 
 def traffic(
