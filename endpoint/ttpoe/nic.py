@@ -12,6 +12,7 @@ from ttpoe import congestion
 from ttpoe.core.records import HEADER, LINK, NIC, REPLY_SLOTS, TIMER
 from ttpoe.latency import BUCKETS, Histogram
 from ttpoe.settings import Settings
+from ttpoe.wire import rtt_code
 
 _CACHE_LINE = 64
 _COARSEST_STAMP_SHIFT = 20  # about a microsecond
@@ -91,7 +92,7 @@ class Nic:
             "stamp_shift": min(max(int(settings.frame_ps >> 5).bit_length() - 1, 0), _COARSEST_STAMP_SHIFT),
             "timeout_ps": settings.timeout_ps,
             "overdue_ps": settings.overdue_ps,
-            "quiet_ps": settings.quiet_ps,
+            "rtt_code": rtt_code(settings.base_rtt_ns * 1000),
             "give_up_ps": settings.give_up_ps,
             "base_rtt_ps": round(settings.base_rtt_ns * 1000),
             "buffer_frames": settings.buffer_frames,

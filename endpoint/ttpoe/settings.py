@@ -6,8 +6,8 @@ from typing import Literal
 
 from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
 
-#: The queues on a fat-tree's longest path.
-_QUEUES = 5
+#: The queues on the longest path that a fabric may choose, each a tenth slower for the ACKs that pass it.
+_QUEUES = 7 * 1.1
 #: What waiting behind one frame on each cable may add to a round trip.
 _JITTER_FRAMES = 6
 _MAX_TIME_S = 3600
@@ -31,11 +31,14 @@ class Settings:
     #: A floor for the retransmission timeout, for hosts and switches that share a processor.
     min_timeout_s: float = 0.0
     seed: int = 0
+    #: The round trip of a CHECK on any path that the fabric may choose, if that can exceed `base_rtt_ns`.
+    detour_rtt_ns: float = 0.0
 
     def __post_init__(self) -> None:
         limits = {
             "rate_bps": (1000, 1e14),
             "base_rtt_ns": (1, 60e9),
+            "detour_rtt_ns": (0, 600e9),
             "buffer_frames": (1, 1 << 24),
             "payload_bytes": (1, MAX_PAYLOAD_BYTES),
             "max_links": (1, 1 << 20),
@@ -58,21 +61,16 @@ class Settings:
         return round((FULL_FRAME_BITS - 8 * spared) * 1e12 / self.rate_bps)
 
     @property
-    def quiet_ps(self) -> int:
-        """The silence after which the fabric takes a link's path to be empty or dead."""
-        return round(1.1 * _QUEUES * self.buffer_frames * FULL_FRAME_BITS * 1e12 / self.rate_bps)
-
-    @property
     def overdue_ps(self) -> int:
-        """How late an ACK may be before the sender has its path checked."""
-        return round(max(1e3 * self.base_rtt_ns, _JITTER_FRAMES * FULL_FRAME_BITS * 1e12 / self.rate_bps))
+        """How late an ACK may be before the sender has its path checked, and how long a CHECK may take."""
+        jitter_ps = _JITTER_FRAMES * FULL_FRAME_BITS * 1e12 / self.rate_bps
+        return round(max(1e3 * self.base_rtt_ns, 1e3 * self.detour_rtt_ns, jitter_ps))
 
     @property
     def timeout_ps(self) -> int:
-        """The retransmission timeout."""
-        return round(
-            max(1.5 * self.quiet_ps, self.quiet_ps + 2e3 * self.base_rtt_ns, self.min_timeout_s * 1e12)
-        )
+        """The least retransmission timeout. It outlasts a round trip with every queue full."""
+        queue_ps = self.buffer_frames * FULL_FRAME_BITS * 1e12 / self.rate_bps
+        return round(max(_QUEUES * queue_ps + 2 * self.overdue_ps, self.min_timeout_s * 1e12))
 
     @property
     def give_up_ps(self) -> int:

@@ -1,5 +1,6 @@
 """The numbers of TTPoE on the wire, and the bits that our endpoints share with the fabric."""
 
+import functools
 from enum import IntEnum
 
 ETHERTYPE = 0x9AC6
@@ -65,6 +66,15 @@ def node_mac(node: int) -> int:
     if not 0 <= node < 1 << 24:
         raise ValueError(f"node id {node} does not fit in 24 bits")
     return NODE_OUI << 24 | node
+
+
+@functools.cache
+def rtt_code(rtt_ps: float) -> int:
+    """The `extension` byte of a PAYLOAD that has WANT_LOAD. It lets switches divide by the base round trip.
+
+    Five bits of e and three of m say that it is 2 ** (e + 20) / (8 + m) picoseconds, to within 6%.
+    """
+    return min(range(256), key=lambda code: abs(2 ** ((code >> 3) + 20) / (8 + code % 8) - rtt_ps))
 
 
 def announcement(mac: int) -> bytes:

@@ -109,6 +109,13 @@ def moves_in(event_counts: Sequence[int], program: Program) -> int:
     return sum(int(event_counts[index]) for name, index in events.items() if name.startswith("MOVE_"))
 
 
+def slot_notes(event_counts: Sequence[int], program: Program) -> list[str]:
+    """From the P4 counter `events`."""
+    frames = int(event_counts[program.constants("Event")["UNTRACKED"]])
+    what = "their TTP links had no adaptive routing, failover or telemetry there"
+    return [f"{frames:,} frames found no free slot in a leaf: {what}"] if frames else []
+
+
 def describe_fault(fault: Fault, topology: Topology) -> str:
     """Its cable must be a real one, not BUSIEST."""
     text = _FAULT_TEXTS[fault.kind].format(

@@ -3,18 +3,35 @@
 from dataclasses import replace
 from typing import Any
 
+from ttp_controller.placement.fabric import MAX_CABLES
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
 from ttpoe.settings import Settings
+from ttpoe.wire import FULL_FRAME_BITS
+
+#: What a placement or a failover adds to a shortest path.
+_DETOUR_CABLES = 2
 
 
 def common_settings(topology: Topology, **chosen: Any) -> Settings:
     """For all hosts; each then replaces `rate_bps` with its own cable's. `chosen` are further fields."""
-    slowest = Settings(
+    distances = Distances(topology)
+    common = Settings(
         rate_bps=topology.host_rate_bps,
-        base_rtt_ns=Distances(topology).longest_round_trip_s * 1e9,
+        base_rtt_ns=distances.longest_round_trip_s * 1e9,
         buffer_frames=max(cable.buffer_frames for cable in topology.cables),
+        detour_rtt_ns=_detour_round_trip_s(topology, distances) * 1e9,
         **chosen,
     )
-    # Switches take the silence of the slowest host for a failure, so no host's timer may run out sooner.
-    return replace(slowest, min_timeout_s=slowest.timeout_ps * 1e-12)
+    # A frame may have to wait in the fabric's slowest queue, however fast its own host is.
+    slowest = max(topology.cables, key=lambda cable: cable.buffer_frames / cable.rate_bps)
+    timeout_ps = replace(common, rate_bps=slowest.rate_bps, buffer_frames=slowest.buffer_frames).timeout_ps
+    return replace(common, min_timeout_s=timeout_ps * 1e-12)
+
+
+def _detour_round_trip_s(topology: Topology, distances: Distances) -> float:
+    """From leaf to leaf, for a frame that waits behind a full one on each cable, both ways."""
+    cables = (topology.cables[index] for index in topology.fabric_cables)
+    trips_s = sorted((2 * (c.delay_ns / 1e9 + FULL_FRAME_BITS / c.rate_bps) for c in cables), reverse=True)
+    count = min(distances.most_switches - 1 + _DETOUR_CABLES, MAX_CABLES)
+    return min(sum(trips_s[:count]), distances.longest_round_trip_s + sum(trips_s[:_DETOUR_CABLES]))

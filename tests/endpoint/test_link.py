@@ -80,12 +80,12 @@ def test_an_incoming_payload_leaves_the_retransmission_timer_running():
     assert peer.numbers(TIMEOUT) == [0]
 
 
-def test_a_replay_waits_out_the_fabrics_silence_backs_off_and_ends_in_an_error():
+def test_a_replay_waits_out_full_queues_backs_off_and_ends_in_an_error():
     peer = Script(give_up_s=0.05)
     message = peer.link.send(10)
     times = [frame["time"] for frame in peer.host.sent(100 * MS)]
     gaps = [(later - earlier) / TIMEOUT for earlier, later in pairwise(times)]
-    assert FAST.quiet_ps < TIMEOUT < 400 * US
+    assert 7 * FAST.buffer_frames * FAST.frame_ps < TIMEOUT < 400 * US
     assert gaps[:8] == [1, 1, 1, 2, 4, 8, 16, 16]
     assert (message["failure"], peer.link.state) == (Failure.UNREACHABLE, State.CLOSED)
     assert 50 * MS <= message["end_ps"] < 57 * MS
@@ -257,14 +257,15 @@ def test_drain_holds_back_new_frames_until_none_is_in_flight_but_only_if_signed(
     assert len(peer.numbers()) >= window
 
 
-def test_a_trimmed_frame_is_replayed_at_once_and_its_nack_acknowledges_nothing():
-    peer = Script(signed=True)
-    message = peer.link.send(6 * KB)
+def test_a_trimmed_frame_is_replayed_with_half_of_what_got_through_and_its_nack_acknowledges_nothing():
+    peer = Script(signed=True, cc="fixed")
+    message = peer.link.send(20 * KB)
     frames = [frame for _, frame in peer.host.frames()]
-    peer.host.receive(trimmed(frames[2]))
-    assert (peer.numbers(), message["done_bytes"]) == ([2, 3, 4, 5], 0)
-    peer.host.receive(trimmed(frames[4]))
-    assert peer.numbers() == []
+    peer.host.receive(trimmed(frames[8]))
+    assert (peer.numbers(), message["done_bytes"]) == ([], 0)
+    peer.host.receive(trimmed(frames[9]))
+    peer.answer(Opcode.ACK, 7)
+    assert peer.numbers() == [8, 9, 10, 11, 12, 13, 14]
 
 
 def test_a_replay_that_is_lost_too_needs_no_timeout():

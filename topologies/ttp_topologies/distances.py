@@ -29,6 +29,7 @@ class Distances:
         # A breadth-first search from all leaves at once: a row a switch, a column a leaf.
         shape = len(number), len(leaves)
         hops, delay_s, s_per_bit = np.full(shape, -1), np.full(shape, np.inf), np.full(shape, np.inf)
+        slowest_s = np.zeros(shape)
         for table in (hops, delay_s, s_per_bit):
             table[leaves, np.arange(len(leaves))] = 0
         peers = [_peers(topology, switch, number) for switch in topology.switches]
@@ -43,10 +44,13 @@ class Distances:
                 if new.any():
                     delay, bit = delay_s[peer] + peer_delay_s, s_per_bit[peer] + peer_s_per_bit
                     best = np.where(near, _round_trip_s(delay, bit), np.inf).argmin(axis=0)
+                    slow = slowest_s[peer] + _round_trip_s(peer_delay_s, peer_s_per_bit)
+                    slowest_s[switch, new] = np.where(near, slow, 0).max(axis=0)[new]
                     hops[switch, new] = reached
                     delay_s[switch, new] = delay[best, columns][new]
                     s_per_bit[switch, new] = bit[best, columns][new]
         self._hops, self._delay_s, self._s_per_bit = hops[leaves], delay_s[leaves], s_per_bit[leaves]
+        self._slowest_s = float(slowest_s[leaves].max())
 
     def between(self, src: Ints, dst: Ints) -> tuple[Floats, Floats]:
         """The delay one way, and the seconds that a bit takes to be sent on each cable in turn."""
@@ -63,9 +67,9 @@ class Distances:
 
     @property
     def longest_round_trip_s(self) -> float:
-        """Of a full PAYLOAD and its ACK, between the farthest leaves and over the slowest host cables."""
+        """Of a full PAYLOAD and its ACK, on the slowest of all paths with the fewest cables."""
         own_s = _round_trip_s(self._own_delay_s, self._own_s_per_bit).max()
-        return float(_round_trip_s(self._delay_s, self._s_per_bit).max() + 2 * own_s)
+        return float(self._slowest_s + 2 * own_s)
 
 
 def _round_trip_s(delay_s: Floats, s_per_bit: Floats) -> Floats:

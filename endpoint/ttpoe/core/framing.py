@@ -143,7 +143,7 @@ def encode(nic: Any, header: Any, frame: int) -> int:
     transport = shim + SHIM_BYTES
     store_be16(transport, header.opcode * 256 + header.vc)
     store_be32(transport + 2, SIGNATURE)
-    store_be32(transport + 6, header.congestion * (1 << 24) + header.reserved * 256)
+    store_be32(transport + 6, header.congestion * (1 << 24) + header.reserved * 256 + header.extension)
     store_be32(transport + 10, header.txid)
     store_be32(transport + 14, header.rxid)
     store_be32(frame + HEADER_BYTES, 0)
@@ -171,7 +171,7 @@ def _queue(nic: Any, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: i
     header = header_at(nic.replies + slot * _HEADER_RECORD_BYTES)
     header.mac, header.ip, header.vc = mac, ip, vc
     header.opcode, header.txid, header.rxid = opcode, txid, rxid
-    header.size, header.congestion, header.reserved = 0, 0, 0
+    header.size, header.congestion, header.reserved, header.extension = 0, 0, 0, 0
     return header
 
 

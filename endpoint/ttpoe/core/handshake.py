@@ -9,7 +9,7 @@ from ttpoe.core.links import end, note_change
 from ttpoe.core.receiver import expected_id
 from ttpoe.core.records import ID_MASK, Failure, State, link_at
 from ttpoe.core.schedule import await_answer, rest, retry_delay_ps
-from ttpoe.core.sender import NONCE_MASK, frame_of, on_timeout, stamp_now
+from ttpoe.core.sender import NONCE_MASK, check_path, frame_of, on_timeout, stamp_now
 from ttpoe.wire import Opcode
 
 #: Tesla's module ignores the id in an OPEN_ACK, sends 0 there, and means this.
@@ -52,6 +52,8 @@ def _ask(nic: Any, link: Any, now_ps: int) -> None:
         last_id = link.first_id + link.acked_frames - 1
         probe = tell(nic, link, Opcode.PAYLOAD, last_id, stamp_now(nic, link, now_ps))
         probe.reserved = link.peer_first_id & NONCE_MASK
+        if link.retries > 1:
+            check_path(nic, link)
 
 
 @kernel

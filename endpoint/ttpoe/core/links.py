@@ -1,5 +1,6 @@
 """The table of links: finding, making, ending and reusing them."""
 
+import math
 from typing import Any
 
 from ttp_native.jit import inline, kernel
@@ -103,6 +104,7 @@ def create(nic: Any, mac: int, ip: int, vc: int) -> int:
     # wrap, where Tesla's module mistakes duplicates for gaps.
     link.first_id = 3 + (draw(nic) >> 1)
     link.deadline_ps, link.check_ps, link.rewind_frame = NEVER, NEVER, -1
+    link.trim_window = math.inf
     link.inbox = nic.inboxes + index * nic.inbox_bytes
     link.latency = nic.latency + index * nic.latency_stride
     clear(link.latency, nic.latency_stride)

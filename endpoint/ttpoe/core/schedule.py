@@ -8,7 +8,7 @@ from ttpoe.core.links import control_of, ready_queue_of
 from ttpoe.core.queues import NEXT_READY, push, wake_by
 from ttpoe.core.records import NEVER, State
 
-# The first retries don't back off, because each lets the fabric try another path.
+# The first retries don't back off, because each lets a routing that draws paths try another.
 _PROMPT_RETRIES = 2
 _MAX_DOUBLINGS = 4
 
@@ -22,6 +22,7 @@ def sendable_ps(link: Any) -> int:
     if in_flight > 0 and (
         link.peer_full
         or not in_flight < control_of(link).window
+        or in_flight >= link.trim_window
         or (link.draining and link.next_frame == link.high_frame)
     ):
         return NEVER
@@ -42,15 +43,22 @@ def schedule(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @inline
+def timeout_ps(nic: Any, link: Any) -> int:
+    """A path can be slower than the settings foresee: behind a failing cable, or a VC that goes first."""
+    time_ps: int = max(nic.timeout_ps, int(2e12 * control_of(link).rtt_s))
+    return time_ps
+
+
+@inline
 def retry_delay_ps(nic: Any, link: Any) -> int:
-    delay_ps: int = nic.timeout_ps << min(max(link.retries - _PROMPT_RETRIES, 0), _MAX_DOUBLINGS)
+    delay_ps: int = timeout_ps(nic, link) << min(max(link.retries - _PROMPT_RETRIES, 0), _MAX_DOUBLINGS)
     return delay_ps
 
 
 @inline
 def await_answer(nic: Any, link: Any, now_ps: int) -> None:
     """Start the timers afresh."""
-    link.retries, link.trying_ps, link.deadline_ps = 0, now_ps, now_ps + nic.timeout_ps
+    link.retries, link.trying_ps, link.deadline_ps = 0, now_ps, now_ps + timeout_ps(nic, link)
     link.probing = False
 
 

@@ -4,6 +4,7 @@ Between two of our endpoints a PAYLOAD carries a time stamp in `rxid`, and its A
 `txid`. That times every round trip, replays too, and tells news of a loss from news already acted on.
 """
 
+import math
 from typing import Any
 
 from ttp_native.jit import inline, kernel
@@ -19,8 +20,12 @@ from ttpoe.wire import DRAIN, ECHO, FULL_LOAD, HEADER_BYTES, TRIMMED, WANT_LOAD,
 NONCE_MASK = 0xFFFF
 #: The most that a detour adds, as a share of the base round trip: two cables to a fat-tree's six.
 _DETOUR = 0.4
-#: One CHECK tries the link's own path, and each of the rest another. After these, the pause doubles.
+#: One CHECK tries the link's own path, and the rest try others. After these, the pause doubles.
 _PROMPT_CHECKS = 4
+#: A trimmed frame comes back at once, so a sender that kept its window would refill the queue with frames
+#: that no receiver can take. Whatever its congestion control, it halves what got through, and then adds
+#: this times window ** 0.75 each round trip.
+_TRIM_GROWTH = 0.5
 
 
 @inline
@@ -77,6 +82,7 @@ def enqueue(nic: Any, link: Any, address: int, now_ps: int) -> None:
         if link.queued_frames == 0 or now_ps - link.progress_ps > nic.timeout_ps:
             _consult_seldom(nic, link, nic.on_start, now_ps)  # what it knew of the path is stale
             _forget_path(link)
+            link.trim_window = math.inf
         link.progress_ps = now_ps
     message.first_frame = link.queued_frames
     link.queued_frames += (message.size + nic.payload_bytes - 1) // nic.payload_bytes
@@ -101,6 +107,7 @@ def send_payload(nic: Any, link: Any, frame: int, now_ps: int) -> int:
     header.rxid = stamp if link.signed else 0
     header.reserved = link.peer_first_id & NONCE_MASK if link.signed else 0
     header.congestion = WANT_LOAD if link.signed and control_of(link).wants_load else 0
+    header.extension = nic.rtt_code if header.congestion else 0
     length = encode(nic, header, frame)
     if message.data != 0:
         copy(frame + HEADER_BYTES, message.data + offset, size)
@@ -203,6 +210,8 @@ def on_ack(nic: Any, link: Any, now_ps: int) -> None:
         fit_full_window(control)
     if link.draining and frames == link.high_frame:
         _forget_path(link)
+    if link.trim_window < math.inf:
+        link.trim_window += control.acked * _TRIM_GROWTH / link.trim_window**0.25
     link.draining = bits & DRAIN != 0 and frames < link.high_frame
     _acknowledge(nic, link, frames, now_ps)
     _consult(nic, link, nic.on_ack, now_ps)
@@ -237,6 +246,8 @@ def on_nack(nic: Any, link: Any, now_ps: int) -> None:
     # Without stamps, act once for each frame, and leave a lost replay to the timer.
     news = _echoed_stamp(link, header) > link.rewind_stamp if signed else frame > link.rewind_frame
     if frame < link.next_frame and (news or frame < link.rewind_frame):
+        if trimmed and news and link.checks == 0:
+            link.trim_window = max(min(link.trim_window, frame - link.acked_frames) / 2, 1.0)
         _go_back(link, frame)
         if news:
             control_of(link).timed_out = False
@@ -261,11 +272,16 @@ def on_nack_full(nic: Any, link: Any, now_ps: int) -> None:
     _go_back(link, link.acked_frames)
 
 
+@inline
+def check_path(nic: Any, link: Any) -> None:
+    """Ask the leaf to check the path. If it is dead, the leaf moves the link and returns this as a NACK."""
+    tell(nic, link, Opcode.CHECK, link.stamp, link.first_id + link.acked_frames)
+
+
 @kernel
 def on_overdue(nic: Any, link: Any, now_ps: int) -> None:
-    """Ask the leaf to check the path. If it is dead, the leaf moves the link and returns this as a NACK."""
     if link.signed and link.state >= State.OPEN.value and link.next_frame > link.acked_frames:
-        tell(nic, link, Opcode.CHECK, link.stamp, link.first_id + link.acked_frames)
+        check_path(nic, link)
         link.checks += 1
         link.check_ps = now_ps + (nic.overdue_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0))
     else:
@@ -276,8 +292,6 @@ def on_overdue(nic: Any, link: Any, now_ps: int) -> None:
 def on_timeout(nic: Any, link: Any, now_ps: int) -> None:
     link.timeouts += 1
     _forget_path(link)
-    # The fabric gives a replay a new path only after a silence.
-    link.hold_ps = max(link.hold_ps, link.sent_ps + nic.quiet_ps + nic.quiet_ps // 8)
     _go_back(link, link.acked_frames)
     control_of(link).timed_out = True
     _consult_seldom(nic, link, nic.on_loss, now_ps)
