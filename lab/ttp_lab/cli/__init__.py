@@ -7,6 +7,7 @@ import sys
 import typer
 
 from ttp_lab.cli import (
+    attach,
     build,
     capture,
     clean,
@@ -58,6 +59,7 @@ app.command()(traffic.traffic)
 app.command()(perf.perf)
 app.command()(fault.fault)
 app.command()(capture.capture)
+app.command()(attach.attach)
 app.command("exec", context_settings=execute.SETTINGS)(execute.execute)
 app.command()(doctor.doctor)
 app.command()(clean.clean)

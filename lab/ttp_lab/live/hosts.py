@@ -1,15 +1,13 @@
 """TTPoE endpoints on a fabric's hosts. One process serves them all, with a socket in each namespace."""
 
 import contextlib
-import fcntl
 import socket
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 
 from ttp_lab.endpoints import common_settings
 from ttp_lab.live.cables import CableEnd
 from ttp_lab.live.children import prioritised
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.layout import Layout
 from ttp_lab.live.switches import Discipline
 from ttp_topologies.graph import Topology, host_name
@@ -54,21 +52,10 @@ async def running(layout: Layout, hosts: Iterable[int], common: Settings) -> Asy
         stack.enter_context(prioritised())
         endpoints = {}
         for host in hosts:
-            stack.enter_context(_reserved(layout, host))
+            stack.enter_context(layout.reserved(host_name(host)))
             endpoints[host] = _endpoint(layout, host_name(host), common)
             await stack.enter_async_context(endpoints[host])
         yield Hosts(endpoints)
-
-
-@contextlib.contextmanager
-def _reserved(layout: Layout, host: int) -> Iterator[None]:
-    """Two endpoints on one host would each refuse the other's TTP links."""
-    with (layout.claim.folder / f"{host_name(host)}.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LiveError(f"another command is using TTPoE on {host_name(host)}") from None
-        yield
 
 
 def _endpoint(layout: Layout, host: str, common: Settings) -> Endpoint | Bond:

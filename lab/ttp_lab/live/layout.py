@@ -1,5 +1,8 @@
 """Where the parts of a running fabric are. Its owner hands this to the commands that join it."""
 
+import contextlib
+import fcntl
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +10,7 @@ import numpy as np
 
 from ttp_lab.flows import Ints
 from ttp_lab.live.cables import CableEnd
+from ttp_lab.live.errors import LiveError
 from ttp_lab.live.namespace import Namespace
 from ttp_lab.live.state import Claim
 from ttp_lab.live.switches import Discipline, LiveTarget, SwitchPlan
@@ -39,6 +43,18 @@ class Layout:
         if name not in self.switches:
             raise InputError(unknown("switch", name, self.switches))
         return self.switches[name]
+
+    @contextlib.contextmanager
+    def reserved(self, host: str) -> Iterator[None]:
+        """Two endpoints on one host would each refuse the other's TTP links."""
+        with (self.claim.folder / f"{host}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise LiveError(
+                    f"another command is using TTPoE on {host}, or has attached an interface in its place"
+                ) from None
+            yield
 
     def summary(self) -> str:
         topology = self.topology
