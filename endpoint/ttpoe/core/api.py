@@ -7,9 +7,9 @@ from typing import Any
 
 from ttp_native.jit import inline, kernel
 from ttpoe.core import handshake, links, receiver, sender
-from ttpoe.core.framing import answer, decode, drop_oldest_reply, encode, oldest_reply
+from ttpoe.core.framing import answer, decode, send_reply
 from ttpoe.core.queues import NEXT_CHANGED, NEXT_MESSAGE, NEXT_READY, next_timer_ps, pop, pop_timer, push
-from ttpoe.core.records import ID_MASK, Failure, State, link_at, message_at, nic_at
+from ttpoe.core.records import DIRECT, ID_MASK, Failure, State, link_at, message_at, nic_at
 from ttpoe.core.schedule import rest, schedule, sendable_ps
 from ttpoe.wire import VC_COUNT, WIRE_OVERHEAD_BYTES, Opcode
 
@@ -136,7 +136,10 @@ def _on_other(nic: Any, address: int, now_ps: int) -> None:
         if header.opcode == Opcode.CLOSE.value:
             answer(nic, Opcode.CLOSE_ACK, 0, header.txid)
     elif header.opcode == Opcode.NACK.value:
-        if link.state >= State.OPEN.value:
+        if handshake.shows_restart(link, header):
+            links.end(nic, link, Failure.RESET.value, now_ps)
+            answer(nic, Opcode.NACK_NOLINK, 0, 0)  # the module then opens a new link
+        elif link.state >= State.OPEN.value:
             sender.on_nack(nic, link, now_ps)
     elif header.opcode == Opcode.NACK_FULL.value:
         sender.on_nack_full(nic, link, now_ps)
@@ -155,6 +158,9 @@ def receive(address: int, frame: int, length: int, now_ps: int) -> int:
         nic.ignored_frames += 1
         return 0
     header = nic.header
+    if header.gateway_node != DIRECT:
+        handshake.refuse_gateway(nic)
+        return 0
     found = links.find(nic, header.mac, header.ip & ID_MASK, header.vc & 0xFF)
     if header.opcode == Opcode.PAYLOAD.value:
         return _on_payload(nic, found, frame, now_ps)
@@ -224,8 +230,7 @@ def transmit(address: int, frame: int, now_ps: int) -> int:
     nic.sent_link = 0
     cable_free = nic.free_ps <= now_ps
     if nic.reply_count != 0 and (cable_free or nic.byte_ps == 0):
-        length = encode(nic, oldest_reply(nic), frame)
-        drop_oldest_reply(nic)
+        length = send_reply(nic, frame)
         if nic.byte_ps == 0:
             return length  # it takes no time, so the cable is as idle as it was
         _occupy_cable(nic, length, now_ps)

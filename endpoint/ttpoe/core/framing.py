@@ -8,12 +8,13 @@ from ttp_native.memory import (
     load_be16,
     load_be32,
     load_be64,
+    store8,
     store64,
     store_be16,
     store_be32,
     store_be64,
 )
-from ttpoe.core.records import HEADER, ID_MASK, REPLY_SLOTS, header_at
+from ttpoe.core.records import DIRECT, HEADER, ID_MASK, REPLY_SLOTS, header_at
 from ttpoe.wire import (
     ETHERNET_BYTES,
     ETHERTYPE,
@@ -33,6 +34,7 @@ _UDP = 17
 _DONT_FRAGMENT = 0x4000
 _FRAGMENTED = 0x3FFF
 _TTL = 64
+_GATEWAY_AT, _GATEWAY_BIT = ETHERNET_BYTES + 1, 0x80
 _NODE_MASK = 0xFFFFFF
 _MAC_MASK = 0xFFFFFFFFFFFF
 _HEADER_RECORD_BYTES = HEADER.itemsize
@@ -83,10 +85,14 @@ def decode(nic: Any, frame: int, length: int) -> bool:
         return False
     header = nic.header
     ethertype = load_be16(frame + 12)
+    header.gateway_node = DIRECT
     if ethertype == ETHERTYPE:
         shim = ETHERNET_BYTES + TYPE_BYTES
         size = load_be16(frame + shim + 6)
         header.ip = 0
+        if load8(frame + _GATEWAY_AT) & _GATEWAY_BIT:
+            node = load_be32(frame + shim) >> 8
+            header.gateway_node = DIRECT if node == load_be32(frame + 8) & _NODE_MASK else node
     else:
         shim = _find_udp(nic, frame, length) if ethertype == _IPV4 else 0
         if shim == 0:
@@ -151,12 +157,20 @@ def encode(nic: Any, header: Any, frame: int) -> int:
 
 
 @inline
-def oldest_reply(nic: Any) -> Any:
-    return header_at(nic.replies + nic.reply_first * _HEADER_RECORD_BYTES)
+def send_reply(nic: Any, frame: int) -> int:
+    """Write the oldest queued frame, and give its length."""
+    header = header_at(nic.replies + nic.reply_first * _HEADER_RECORD_BYTES)
+    length = encode(nic, header, frame)
+    if header.gateway_node != DIRECT:
+        store8(frame + _GATEWAY_AT, _GATEWAY_BIT)
+        shim = frame + ETHERNET_BYTES + TYPE_BYTES
+        store_be32(shim + 2, (nic.mac & 0xFF) << 24 | header.gateway_node)
+    _drop_oldest_reply(nic)
+    return length
 
 
 @inline
-def drop_oldest_reply(nic: Any) -> None:
+def _drop_oldest_reply(nic: Any) -> None:
     nic.reply_count -= 1
     # Starting over whenever the ring is empty keeps it within one cache line.
     nic.reply_first = (nic.reply_first + 1) % REPLY_SLOTS if nic.reply_count else 0
@@ -165,13 +179,14 @@ def drop_oldest_reply(nic: Any) -> None:
 @kernel
 def _queue(nic: Any, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: int) -> Any:
     if nic.reply_count == REPLY_SLOTS:
-        drop_oldest_reply(nic)  # to the peer, one more lost frame
+        _drop_oldest_reply(nic)  # to the peer, one more lost frame
     slot = (nic.reply_first + nic.reply_count) % REPLY_SLOTS
     nic.reply_count += 1
     header = header_at(nic.replies + slot * _HEADER_RECORD_BYTES)
     header.mac, header.ip, header.vc = mac, ip, vc
     header.opcode, header.txid, header.rxid = opcode, txid, rxid
     header.size, header.congestion, header.reserved, header.extension = 0, 0, 0, 0
+    header.gateway_node = DIRECT
     return header
 
 

@@ -12,7 +12,7 @@ from ttpoe.core.schedule import await_answer, rest, retry_delay_ps
 from ttpoe.core.sender import NONCE_MASK, check_path, frame_of, on_timeout, stamp_now
 from ttpoe.wire import Opcode
 
-#: Tesla's module ignores the id in an OPEN_ACK, sends 0 there, and means this.
+#: Tesla's module announces 0 in its OPEN_ACK. By default, a new link of its starts here.
 _MODULE_FIRST_ID = 2
 #: An id further than this from the present one belongs to another link.
 _NEARBY_IDS = 1 << 20
@@ -85,11 +85,62 @@ def _accept(nic: Any, now_ps: int) -> None:
         answer(nic, Opcode.OPEN_NACK, 0, header.txid)
         return
     link = link_at(address)
-    link.peer_first_id, link.accepted = header.txid + 1, True
+    link.peer_first_id, link.accepted, link.like_module = header.txid + 1, True, _opens_like_module(header)
     if not header.signed:
-        link.first_id = _MODULE_FIRST_ID
+        # The module ignores the id in our OPEN_ACK, and acknowledges all up to this one without taking it.
+        link.first_id = header.rxid + 1
     _become_open(nic, link, now_ps)
     _agree(nic, link)
+
+
+@inline
+def _opens_like_module(header: Any) -> bool:
+    """Others leave rxid 0. The module has its last id taken there, which starts out equal to txid."""
+    return bool(not header.signed and (header.rxid != 0 or header.txid == 0))
+
+
+@kernel
+def _on_unsigned_open(nic: Any, link: Any, now_ps: int) -> None:
+    """An OPEN on an open link, with the last id that we acknowledged and the last that the peer took.
+
+    The module sends one when its target is set again, when it restarts, and when our OPEN_ACK is late.
+    """
+    header = nic.header
+    if link.first_id_guessed:
+        link.peer_first_id, link.first_id_guessed = header.txid + 1, False
+    unacknowledged = id_distance(expected_id(link), header.txid) - 1
+    if not 0 <= unacknowledged <= link.delivered_frames:
+        end(nic, link, Failure.RESET.value, now_ps)
+        _accept(nic, now_ps)
+        return
+    _agree(nic, link)
+    # A late copy of an OPEN looks like a restart. Only the peer's next frames tell the two apart.
+    taken = frame_of(link, header.rxid) + 1
+    fits = link.acked_frames <= taken <= link.high_frame
+    has_moved_on = taken > 0 or unacknowledged < link.delivered_frames or not link.accepted
+    link.reopened = unacknowledged > 0 and not (fits and has_moved_on and unacknowledged == 1)
+    link.reopened_id = (header.txid + 1) & ID_MASK
+    if not fits:
+        link.doubted = True
+        # The module answers an empty PAYLOAD with a NACK that names the last id that it took.
+        tell(nic, link, Opcode.PAYLOAD, link.first_id + link.acked_frames - 1, 0)
+
+
+@inline
+def shows_restart(link: Any, header: Any) -> bool:
+    """Whether a NACK comes from a peer that has forgotten what it acknowledged."""
+    possible = link.acked_frames - 1 <= frame_of(link, header.rxid) <= link.high_frame
+    return bool(link.doubted and not header.signed and not possible)  # a switch's NACK has our signature
+
+
+@kernel
+def refuse_gateway(nic: Any) -> None:
+    """The nodes behind a gateway share its MAC address, so we and the fabric would mix up their links."""
+    header = nic.header
+    nic.ignored_frames += 1
+    if header.opcode == Opcode.OPEN.value:
+        answer(nic, Opcode.OPEN_NACK, 0, header.txid).gateway_node = header.gateway_node
+        nic.refused_gateway, nic.refused_node = header.mac, header.gateway_node
 
 
 @kernel
@@ -108,8 +159,9 @@ def on_open(nic: Any, address: int, now_ps: int) -> None:
             answer(nic, Opcode.OPEN_NACK, 0, header.txid)
         else:
             _accept(nic, now_ps)
+    elif not link.signed and not header.signed:
+        _on_unsigned_open(nic, link, now_ps)
     elif repeated:
-        link.reopened = not link.signed and link.delivered_frames > 0
         _agree(nic, link)
     else:
         end(nic, link, Failure.RESET.value, now_ps)
@@ -124,7 +176,8 @@ def _on_open_ack(nic: Any, link: Any, now_ps: int) -> None:
         bare_s = (now_ps - link.trying_ps + _CABLES * nic.frame_ps) * 1e-12
         control.least_rtt_s = min(control.least_rtt_s, bare_s)
     control.peer_links = header.reserved if header.signed else 0
-    if header.signed or header.txid != 0:
+    link.like_module = not header.signed and header.txid == 0
+    if not link.like_module:
         link.peer_first_id = header.txid
     elif link.state == State.OPEN_SENT.value:
         link.peer_first_id, link.first_id_guessed = _MODULE_FIRST_ID, True
@@ -138,8 +191,13 @@ def _on_close(nic: Any, link: Any, now_ps: int) -> None:
     if _is_opening(link) or (link.signed and ahead != 0):
         answer(nic, Opcode.CLOSE_ACK, 0, header.txid)  # it closes an earlier link
         return
-    # The module sends 0 for both ids, or stale ones.
-    if header.txid != 0 and 0 < ahead < _NEARBY_IDS:
+    # The module sends 0 for both ids, or stale ones. It has discarded its data, and a NACK would hang it.
+    if link.like_module:
+        if link.nacked or link.refused:
+            answer(nic, Opcode.CLOSE_ACK, 0, header.txid)
+            end(nic, link, Failure.RESET.value, now_ps)
+            return
+    elif header.txid != 0 and 0 < ahead < _NEARBY_IDS:
         answer(nic, Opcode.NACK, 0, expected_id(link))
         return
     if link.state == State.CLOSE_SENT.value:
@@ -147,8 +205,8 @@ def _on_close(nic: Any, link: Any, now_ps: int) -> None:
         end(nic, link, Failure.NONE.value, now_ps)
         return
     link.state, link.closing, link.peer_close_id = State.CLOSE_RECD.value, True, header.txid
-    claims_too_much = header.rxid != 0 and 0 <= id_distance(header.rxid, _close_id(link)) < _NEARBY_IDS
-    if link.messages.first != 0 or claims_too_much:
+    claims_too_much = header.rxid != 0 and 0 < id_distance(header.rxid, _close_id(link)) < _NEARBY_IDS
+    if link.messages.first != 0 or (claims_too_much and not link.like_module):
         answer(nic, Opcode.CLOSE_NACK, _close_id(link) - 1, header.txid)
 
 

@@ -61,8 +61,8 @@ def _count_arrival(nic: Any, link: Any, now_ps: int) -> None:
 def _refuse(nic: Any, link: Any, ahead: int, now_ps: int) -> None:
     """Answer a PAYLOAD that is not the next one, is empty or finds no room."""
     header = nic.header
-    if link.reopened and ahead < 0 and header.txid == link.peer_first_id:
-        # Tesla's module starts every link at the same id. To call this a duplicate might lose its data.
+    if link.reopened and ahead < 0 and header.txid == link.reopened_id:
+        # Tesla's module restarts at the same id. To call this a duplicate might lose its data.
         end(nic, link, Failure.RESET.value, now_ps)
         answer(nic, Opcode.NACK_NOLINK, 0, header.txid)
     elif -link.delivered_frames <= ahead < 0:
@@ -80,6 +80,16 @@ def _refuse(nic: Any, link: Any, ahead: int, now_ps: int) -> None:
 
 
 @inline
+def _guess_again(link: Any, header: Any) -> None:
+    """An OPEN_ACK announced id 0. The specification means that, but the module's ids go on from before.
+
+    So ask for frame 0. The module, which has one frame in flight, repeats that frame instead.
+    """
+    repeated = link.nacked and id_distance(header.txid, 0) == link.gap_frame
+    link.peer_first_id = header.txid if repeated else 0
+
+
+@inline
 def on_payload(nic: Any, link: Any, frame: int, now_ps: int) -> bool:
     """Whether the PAYLOAD in hand was delivered."""
     header = nic.header
@@ -89,8 +99,8 @@ def on_payload(nic: Any, link: Any, frame: int, now_ps: int) -> bool:
             _respond(nic, Opcode.ACK, header.txid)
             return False
         _count_arrival(nic, link, now_ps)
-    elif link.first_id_guessed and header.txid < link.peer_first_id:
-        link.peer_first_id, link.first_id_guessed = 0, False  # its OPEN_ACK meant the 0 after all
+    elif link.first_id_guessed and header.txid != link.peer_first_id:
+        _guess_again(link, header)
     ahead = id_distance(header.txid, expected_id(link))
     full = nic.inbox_bytes != 0 and link.delivered_bytes + size - link.read_bytes > nic.inbox_bytes
     if ahead != 0 or size == 0 or full:

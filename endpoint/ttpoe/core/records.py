@@ -11,6 +11,7 @@ from ttpoe.wire import VC_COUNT
 NEVER = (1 << 63) - 1
 ID_MASK = 0xFFFFFFFF
 REPLY_SLOTS = 4096
+DIRECT = -1
 
 _INT = np.int64
 
@@ -60,6 +61,7 @@ HEADER = record(
     ip=np.uint32,  # the other end's, or 0 for the raw framing
     txid=np.uint32,
     rxid=np.uint32,
+    gateway_node=np.int32,  # the other end's node id, if `mac` is only its gateway; else DIRECT
     size=np.uint16,  # of the payload
     reserved=np.uint16,
     opcode=np.uint8,
@@ -92,7 +94,9 @@ LINK = record(
     refused=np.bool_,  # we sent NACK_FULL, and owe the peer word when there is room
     probing=np.bool_,
     reopened=np.bool_,  # an OPEN came that is a duplicate, or else a restart
+    doubted=np.bool_,  # an OPEN came that had missed frames that the peer acknowledged
     first_id_guessed=np.bool_,
+    like_module=np.bool_,  # the peer numbered its OPEN or OPEN_ACK as Tesla's module does
     checks=np.uint8,  # sent since an ACK became overdue
     retries=np.int32,
     # Receiving.
@@ -137,6 +141,7 @@ LINK = record(
     expected_bytes=_INT,
     peer_final_frames=_INT,  # from a CLOSE_NACK
     peer_close_id=_INT,
+    reopened_id=_INT,  # what that OPEN said would come next
     next_changed=_INT,
     replayed_frames=_INT,
     marked_frames=_INT,
@@ -192,6 +197,8 @@ NIC = record(
     random=_INT,
     late_ps=_INT,
     ignored_frames=_INT,
+    refused_gateway=_INT,  # the MAC address of the last gateway whose node was refused; the owner clears it
+    refused_node=_INT,
 )
 
 queue_at = record_at(QUEUE)

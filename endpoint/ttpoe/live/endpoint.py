@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ctypes
 import dataclasses
+import logging
 import os
 import secrets
 import socket
@@ -26,6 +27,8 @@ _MIN_CATCH_UP_PS, _MAX_CATCH_UP_PS = 10**9, 10**10
 _MESSAGE_LINK = offset_of(MESSAGE, "link")
 _FLUSH_STEP_S = 0.001
 _FLUSH_STEPS = 100
+
+_log = logging.getLogger(__name__)
 
 
 def open_socket(interface: str, *, over_ip: bool = False) -> socket.socket:
@@ -179,6 +182,16 @@ class Endpoint:
         with self._port:
             self._port.record["told"] = False
             self._dispatch_news()
+            record = self._nic.record
+            gateway, node = int(record["refused_gateway"]), int(record["refused_node"])
+            record["refused_gateway"] = 0
+        if gateway:
+            _log.warning(
+                "refused a TTP link from node %06x behind the gateway %s: gateways are not supported, "
+                "so use TTP over IPv4 to reach another network",
+                node,
+                wire.format_mac(gateway),
+            )
 
     def _dispatch_news(self) -> None:
         while message := invoke(Call.TAKE_FINISHED, self._nic.address):

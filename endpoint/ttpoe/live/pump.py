@@ -94,7 +94,7 @@ def _serve(pump: Any, port: Any, descriptor: Any, now_ps: int) -> int:
     if descriptor.returned_events or api.next_time(port.nic) <= now_ps:
         _transmit(pump, port)
     nic = nic_at(port.nic)
-    if (nic.finished.first or nic.changed.first) and not port.told:
+    if (nic.finished.first or nic.changed.first or nic.refused_gateway) and not port.told:
         port.told = True
         libc.write(port.news_fd, record_address(pump) + _ONE, 8)
     return api.next_time(port.nic)
