@@ -20,6 +20,8 @@ TURN_NS = 2 * HEARTBEAT_NS
 """A port's addresses are called one a turn, since the port may send the controller only so many answers."""
 LONGEST_GAP_NS = 250 * MS
 """Between the askings of an address that something is waiting for, unless the switches are slower."""
+_OWN_MACS = (CONTROLLER_MAC, wire.node_mac(int.from_bytes(CONTROLLER_MAC[3:])).to_bytes(6))
+"""Tesla's module answers to the node that has the asker's low 24 bits."""
 _SENDER_IP = {b"\x08\x06": slice(28, 32), b"\x08\x00": slice(26, 30)}
 
 
@@ -65,6 +67,7 @@ class Hosts:
         """The count of each address's port, at its last turn."""
         self._answering: set[int] = set()
         """The addresses that have answered before."""
+        self._met: set[int] = set()
         self._numbers: set[int] = set()
         self._last_number = 0
 
@@ -99,7 +102,7 @@ class Hosts:
             self._claim(known, end, frame, now_ns)
         else:
             self.note_ip(mac, _sender_ip(frame))
-            if frame[:6] == CONTROLLER_MAC:
+            if frame[:6] in _OWN_MACS:
                 self._answering.add(mac)
                 self._calls.answered(mac, now_ns)
 
@@ -117,7 +120,15 @@ class Hosts:
             for macs in self.at.values():
                 if turn < len(macs) and macs[turn] not in self._calls.under_way:
                     self._age(self.by_mac[macs[turn]], len(macs) > 1, now_ns)
+                if len(macs) > 1:
+                    self._meet_one(macs)
         self._turn_ns = (now_ns // TURN_NS + 1) * TURN_NS if self.by_mac else NEVER
+
+    def _meet_one(self, macs: list[int]) -> None:
+        """Find out soon whether an address on a shared port can answer, since it may move before its turn."""
+        if host := next((self.by_mac[mac] for mac in macs if mac not in self._met), None):
+            self._met.add(host.mac)
+            self._calls.ask(host.mac, host.ip, host.end)
 
     def _age(self, host: Host, is_shared: bool, now_ns: int) -> None:
         """On a shared port the count may be another's, so an address that can answer has to."""
@@ -142,25 +153,34 @@ class Hosts:
         """Whether a call other than its turn's is under way."""
         return self._calls.under_way.get(host.mac) not in (None, self._ageing.get(host.end))
 
+    def _turn_at(self, end: End) -> int | None:
+        """The address whose turn is under way at this port."""
+        call = self._ageing.get(end)
+        return call.mac if call and self._calls.under_way.get(call.mac) is call else None
+
     def _urgent_call(self, host: Host, then: Outcome, by_port: bool = True) -> Call:
         return Call(host.mac, host.ip, host.end, max(self._gap_ns, self._cabling.patience_ns), then, by_port)
 
     def _claim(self, host: Host, end: End, frame: bytes, now_ns: int) -> None:
-        ageing = self._ageing.get(host.end)
         # The answers that a thief provokes could crowd out the one that another address's turn waits for.
-        if ageing and ageing.mac != host.mac and self._calls.under_way.get(ageing.mac) is ageing:
+        if self._turn_at(host.end) not in (None, host.mac):
             return
         if not self._is_awaited(host):
             self._calls.start(self._urgent_call(host, partial(self._judge, end, frame)), now_ns)
 
     def _judge(self, end: End, frame: bytes, call: Call, verdict: Verdict, now_ns: int) -> None:
         host = self.by_mac[call.mac]
-        if why := self._objection(host, end, verdict):
+        is_shared = len(self.at[host.end]) > 1
+        if verdict is Verdict.ACTIVE and is_shared and host.mac in self._answering:
+            # Those frames may be its neighbours', so its turn comes early. If it has left, that drops it.
+            if self._turn_at(host.end) is None:
+                self._age(host, is_shared, now_ns)
+        elif why := self._objection(host, end, verdict):
             what = f"{end_name(end)} may not have the address of {host_name(host.mac)}"
             self._decisions.add(now_ns, "host", what, why)
-            return
-        self._drop(host, "it doesn't answer there", now_ns)
-        self._learn(host.mac, end, frame, now_ns)
+        else:
+            self._drop(host, "it doesn't answer there", now_ns)
+            self._learn(host.mac, end, frame, now_ns)
 
     def _objection(self, host: Host, end: End, verdict: Verdict) -> str | None:
         if self._cabling.ports[end].trusted:  # a flood got there before LLDP did
@@ -191,7 +211,7 @@ class Hosts:
             self._remove(fullest[0])
         self._add(Host(mac, end, self._new_number(), _sender_ip(frame)))
         # A PAYLOAD has been replayed by now, and letting this copy in would put it out of order.
-        goes_further = frame[:6] not in (frame[6:12], CONTROLLER_MAC)
+        goes_further = frame[:6] not in (frame[6:12], *_OWN_MACS)
         if goes_further and (decode_frame(frame) or {}).get("opcode") != "PAYLOAD":
             self.held.append((end, frame))
         self._decisions.add(
@@ -218,6 +238,7 @@ class Hosts:
         self._calls.under_way.pop(mac, None)
         self._frames.pop(mac, None)
         self._answering.discard(mac)
+        self._met.discard(mac)
         self.changed.add((mac, host.end[0]))
 
 
