@@ -128,6 +128,16 @@ def test_a_restarted_module_gets_a_new_link_at_once(opener, theirs):
     assert (old.failure, module.received, new.read()) == (Failure.RESET, DATA, b"c")
 
 
+def test_a_module_that_restarts_with_a_higher_tag_seq_takes_all_our_data():
+    host, _ = talking("module", theirs=(b"a", b"b", b"c"))
+    module = Module(host, tag_seq=3)
+    module.open()
+    old, new = host.links
+    new.send(DATA)
+    module.run()
+    assert (old.failure, module.received) == (Failure.RESET, DATA)
+
+
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     opener=st.sampled_from(["module", "host"]),

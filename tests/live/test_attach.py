@@ -58,9 +58,9 @@ def attach_line(machine, fabric, *arguments):
 
 
 @contextlib.contextmanager
-def attached(machine, fabric, interface="plug"):
+def attached(machine, fabric, interfaces=("plug",)):
     with subprocess.Popen(
-        attach_line(machine, fabric, "h0", interface),
+        attach_line(machine, fabric, "h0", *interfaces),
         stdout=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
@@ -122,11 +122,16 @@ def test_the_host_is_back_when_the_interface_is_deleted(fabric, machine):
     assert answers(fabric, host_ip(0))
 
 
-def test_a_tap_outlives_the_fabric(machine):
+def test_each_plane_gets_its_own_interface_and_a_tap_outlives_the_fabric(machine, guest):
+    ip(guest, "address add 10.1.0.200/16 dev eth0")
     ip(machine, "tuntap add tap0 mode tap")
     ip(machine, "link set tap0 up")
     before = condition(machine)
-    with up("embedded", SMALL) as fabric, attached(machine, fabric, "tap0") as process:
+    with (
+        up("embedded", f"{SMALL},planes=2") as fabric,
+        attached(machine, fabric, ["tap0", "plug"]) as process,
+    ):
+        assert answers(fabric, "10.1.0.200")
         fabric.process.terminate()
         assert (process.stdout.read(), process.wait()) == ("the fabric is down\n", 0)
     assert condition(machine) == before

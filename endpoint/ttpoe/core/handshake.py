@@ -109,13 +109,13 @@ def _on_unsigned_open(nic: Any, link: Any, now_ps: int) -> None:
     if link.first_id_guessed:
         link.peer_first_id, link.first_id_guessed = header.txid + 1, False
     unacknowledged = id_distance(expected_id(link), header.txid) - 1
-    if not 0 <= unacknowledged <= link.delivered_frames:
+    taken = frame_of(link, header.rxid) + 1
+    if not 0 <= unacknowledged <= link.delivered_frames or (link.accepted and taken > link.high_frame):
         end(nic, link, Failure.RESET.value, now_ps)
         _accept(nic, now_ps)
         return
     _agree(nic, link)
     # A late copy of an OPEN looks like a restart. Only the peer's next frames tell the two apart.
-    taken = frame_of(link, header.rxid) + 1
     fits = link.acked_frames <= taken <= link.high_frame
     has_moved_on = taken > 0 or unacknowledged < link.delivered_frames or not link.accepted
     link.reopened = unacknowledged > 0 and not (fits and has_moved_on and unacknowledged == 1)

@@ -25,6 +25,6 @@ def attach(
     layout = find(fabric).layout
     host = host_name(layout.topology.host(host))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with contextlib.suppress(KeyboardInterrupt), attached(layout, host, interfaces):
+    with attached(layout, host, interfaces), contextlib.suppress(KeyboardInterrupt):
         print(f"{' and '.join(interfaces)} attached in the place of {host}; Ctrl-C ends that.", flush=True)
         print(wait(layout, interfaces))
