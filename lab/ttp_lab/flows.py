@@ -162,16 +162,17 @@ class Flows:
     @cached_property
     def phase(self) -> Ints:
         """0 for a flow that waits for nothing, else one more than the flow that frees it. -1 if none does."""
-        starts = self.starts(np.zeros(len(self)), np.ones(len(self)))
+        starts = self.starts(np.zeros(len(self)), *np.ones((2, len(self))))
         return np.nan_to_num(starts, nan=-1).astype(np.int64)
 
-    def starts(self, delay: Floats, duration: Floats) -> Floats:
-        """When each flow starts if each has this delay and takes this long. NaN if it never does."""
+    def starts(self, delay: Floats, acked: Floats, received: Floats) -> Floats:
+        """When each flow starts if each has this delay, and its events take this long. NaN if never."""
         needs, start = self.needs.copy(), delay.copy()
         if len(self.wait_flow):
             from ttp_lab.waits import follow  # commands that only read results need no Numba
 
-            follow(*self.waiters, duration, needs, start, np.empty_like(start), np.empty_like(needs))
+            events = np.column_stack([acked, received]).ravel()
+            follow(*self.waiters, events, needs, start, np.empty(len(events), np.int64))
         return np.where(needs > 0, np.nan, start)
 
 

@@ -10,45 +10,53 @@ Floats = NDArray[np.float64]
 
 
 @entry_point
-def follow(
-    first: Ints, waiters: Ints, duration: Floats, needs: Ints, start: Floats, end: Floats, heap: Ints
-) -> None:
-    """Turn each flow's delay in `start` into its start, and count `needs` down. The rest is room to work."""
+def follow(first: Ints, waiters: Ints, event_time: Floats, needs: Ints, start: Floats, heap: Ints) -> None:
+    """Turn each flow's delay in `start` into its start, and count `needs` down.
+
+    `event_time` counts from the start of the event's flow at first, and from that of the step afterwards.
+    """
     size = 0
     for flow in range(len(needs)):
         if needs[flow] == 0:
-            end[flow] = start[flow] + duration[flow]
-            _rise(heap, size, flow, end)
-            size += 1
+            size = _begin(flow, start[flow], first, event_time, heap, size)
     while size:
-        ended, size = heap[0], size - 1
-        _rise(heap, _sink_gap(heap, size, end), heap[size], end)
-        for place in range(first[2 * ended], first[2 * ended + 2]):
+        event, size = heap[0], size - 1
+        _rise(heap, _sink_gap(heap, size, event_time), heap[size], event_time)
+        for place in range(first[event], first[event + 1]):
             flow = waiters[place]
             needs[flow] -= 1
             if needs[flow] == 0:
-                start[flow] += end[ended]
-                end[flow] = start[flow] + duration[flow]
-                _rise(heap, size, flow, end)
-                size += 1
+                start[flow] += event_time[event]
+                size = _begin(flow, start[flow], first, event_time, heap, size)
 
 
 @kernel
-def _rise(heap: Ints, gap: int, flow: int, end: Floats) -> None:
-    """Put a flow in a gap at the bottom of the heap, or as far above it as its end requires."""
-    while gap and end[flow] < end[heap[(gap - 1) // 2]]:
+def _begin(flow: int, start: float, first: Ints, event_time: Floats, heap: Ints, size: int) -> int:
+    """Put those of a flow's events that anyone waits for in the heap. Gives its new size."""
+    for event in range(2 * flow, 2 * flow + 2):
+        if first[event] < first[event + 1]:
+            event_time[event] += start
+            _rise(heap, size, event, event_time)
+            size += 1
+    return size
+
+
+@kernel
+def _rise(heap: Ints, gap: int, event: int, time: Floats) -> None:
+    """Put an event in a gap at the bottom of the heap, or as far above it as its time requires."""
+    while gap and time[event] < time[heap[(gap - 1) // 2]]:
         heap[gap] = heap[(gap - 1) // 2]
         gap = (gap - 1) // 2
-    heap[gap] = flow
+    heap[gap] = event
 
 
 @kernel
-def _sink_gap(heap: Ints, size: int, end: Floats) -> int:
+def _sink_gap(heap: Ints, size: int, time: Floats) -> int:
     """Drop the top, and fill each gap with its earlier child. Gives the gap that is left at the bottom."""
     gap = 0
     while 2 * gap + 1 < size:
         child = 2 * gap + 1
-        if child + 1 < size and end[heap[child + 1]] < end[heap[child]]:
+        if child + 1 < size and time[heap[child + 1]] < time[heap[child]]:
             child += 1
         heap[gap] = heap[child]
         gap = child

@@ -15,8 +15,8 @@ class Cuts(NamedTuple):
 
     of_host: NDArray[np.int64]
     capacity_bps: NDArray[np.float64]
-    #: The fastest of those cables, which is all that one path can get.
-    fastest_bps: NDArray[np.float64]
+    #: Those cables, each as its end inside the group and its index.
+    exits: list[list[tuple[str, int]]]
 
 
 def nested_cuts(topology: Topology) -> list[Cuts]:
@@ -39,11 +39,10 @@ def nested_cuts(topology: Topology) -> list[Cuts]:
 def _cuts(topology: Topology, part_of: Mapping[str, str]) -> Cuts:
     numbers: dict[str, int] = {}
     of_host = [numbers.setdefault(part_of[host], len(numbers)) for host in topology.hosts]
-    capacity_bps, fastest_bps = [0.0] * len(numbers), [0.0] * len(numbers)
-    for cable in topology.cables:
-        ends = part_of[cable.a], part_of[cable.b]
-        for part in ends:
-            if ends[0] != ends[1] and part in numbers:
-                capacity_bps[numbers[part]] += cable.rate_bps
-                fastest_bps[numbers[part]] = max(fastest_bps[numbers[part]], cable.rate_bps)
-    return Cuts(np.array(of_host, dtype=np.int64), np.array(capacity_bps), np.array(fastest_bps))
+    exits: list[list[tuple[str, int]]] = [[] for _ in numbers]
+    for index, cable in enumerate(topology.cables):
+        for inner, outer in ((cable.a, cable.b), (cable.b, cable.a)):
+            if part_of[inner] != part_of[outer] and part_of[inner] in numbers:
+                exits[numbers[part_of[inner]]].append((inner, index))
+    capacity_bps = [sum(topology.cables[index].rate_bps for _, index in own) for own in exits]
+    return Cuts(np.array(of_host, dtype=np.int64), np.array(capacity_bps, dtype=np.float64), exits)
