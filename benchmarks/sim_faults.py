@@ -72,6 +72,7 @@ def unsettled(fabric: SimFabric) -> list[str]:
     for restart in (False, True):
         writes = plane.writes
         if restart:
+            fabric.apply(Fault(FaultKind.CONTROLLER_KILL, 0))
             fabric.apply(Fault(FaultKind.CONTROLLER_START, 0))
         fabric.run_for(SETTLING_S / 2)
         if plane.writes > writes or not fabric.is_settled:

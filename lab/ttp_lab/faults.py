@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ttp_lab.flows import Ints
 from ttp_topologies.graph import Topology
+from ttp_topologies.units import format_rate
 
 #: In place of a cable's index: the fabric cable that has carried the most bytes in this step.
 #: A repair takes it to mean the one that was last chosen so.
@@ -33,16 +34,37 @@ class FaultKind(StrEnum):
     SWITCH_UNDRAIN = "switch_undrain"
 
 
-UNDRAINS = frozenset({FaultKind.CABLE_UNDRAIN, FaultKind.SWITCH_UNDRAIN})
-ORDERS = UNDRAINS | {FaultKind.CABLE_DRAIN, FaultKind.SWITCH_DRAIN}
-REPAIRS = UNDRAINS | {
-    FaultKind.CABLE_UP,
-    FaultKind.SWITCH_START,
-    FaultKind.CONTROLLER_START,
-    FaultKind.HOST_UP,
-    FaultKind.PLANE_UP,
+class Meaning(NamedTuple):
+    #: For the log. `{no}` is "not " if the fault was refused.
+    text: str
+    #: The keys that a scenario file must give. The first names the part.
+    needs: tuple[str, ...]
+    #: What mends it. A repair has nothing here.
+    repair: FaultKind | None = None
+
+
+_K = FaultKind
+MEANINGS = {
+    _K.CABLE_DOWN: Meaning("cable {cable} is cut", ("cable",), _K.CABLE_UP),
+    _K.CABLE_ONE_WAY: Meaning("cable {cable} loses all that {node} sends", ("cable",), _K.CABLE_UP),
+    _K.CABLE_LOSSY: Meaning("cable {cable} loses {loss:.3g}% of frames", ("cable", "loss"), _K.CABLE_UP),
+    _K.CABLE_SLOW: Meaning("cable {cable} slows to {rate}", ("cable", "rate"), _K.CABLE_UP),
+    _K.CABLE_UP: Meaning("cable {cable} is {no}mended", ("cable",)),
+    _K.SWITCH_STOP: Meaning("{node} stops", ("switch",), _K.SWITCH_START),
+    _K.SWITCH_START: Meaning("{node} starts, empty", ("switch",)),
+    _K.CONTROLLER_KILL: Meaning("the controller is killed", (), _K.CONTROLLER_START),
+    _K.CONTROLLER_START: Meaning("a new controller starts", ()),
+    _K.HOST_DOWN: Meaning("{node} is gone", ("host",), _K.HOST_UP),
+    _K.HOST_UP: Meaning("{node} is back", ("host",)),
+    _K.PLANE_DOWN: Meaning("plane {plane} is lost", ("plane",), _K.PLANE_UP),
+    _K.PLANE_UP: Meaning("plane {plane} starts, empty", ("plane",)),
+    _K.CABLE_DRAIN: Meaning("cable {cable} is {no}drained", ("cable",), _K.CABLE_UNDRAIN),
+    _K.CABLE_UNDRAIN: Meaning("cable {cable} is {no}put back in service", ("cable",)),
+    _K.SWITCH_DRAIN: Meaning("{node} is {no}drained", ("switch",), _K.SWITCH_UNDRAIN),
+    _K.SWITCH_UNDRAIN: Meaning("{node} is {no}put back in service", ("switch",)),
 }
-_OF_EACH_SWITCH = {FaultKind.PLANE_DOWN: FaultKind.SWITCH_STOP, FaultKind.PLANE_UP: FaultKind.SWITCH_START}
+REPAIRS = frozenset(kind for kind, meaning in MEANINGS.items() if meaning.repair is None)
+ORDERS = frozenset({_K.CABLE_DRAIN, _K.CABLE_UNDRAIN, _K.SWITCH_DRAIN, _K.SWITCH_UNDRAIN})
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +84,25 @@ class Fault:
     plane: int = 0
     #: Set by the target: why it was not carried out, as when no controller took an order.
     refusal: str = ""
+    #: Set by the target: things were already as it asks.
+    changed_nothing: bool = False
+
+
+def describe_fault(fault: Fault, topology: Topology) -> str:
+    """Its cable must be a real one, not BUSIEST."""
+    cable = "" if fault.cable is None else topology.cables[fault.cable].name
+    if fault.changed_nothing:
+        part = cable or fault.node or (f"plane {fault.plane}" if fault.plane else "the controller")
+        return f"{fault.kind} changes nothing for {part}"
+    text = MEANINGS[fault.kind].text.format(
+        cable=cable,
+        node=fault.node,
+        loss=100 * fault.loss,
+        rate=format_rate(fault.rate_bps),
+        plane=fault.plane,
+        no="not " if fault.refusal else "",
+    )
+    return f"{text}: {fault.refusal}" if fault.refusal else text
 
 
 class Drain(NamedTuple):
@@ -73,18 +114,10 @@ class Drain(NamedTuple):
 
 
 def drain_of(order: Fault, topology: Topology) -> Drain:
-    drained = order.kind not in UNDRAINS
+    drained = order.kind not in REPAIRS
     if order.cable is None:
         return Drain(order.node, None, drained)
     return Drain(topology.cables[order.cable].a, topology.cables[order.cable].a_port, drained)
-
-
-def parts_of(fault: Fault, topology: Topology) -> list[Fault]:
-    """A plane's fault as that of each of its switches. Any other is its own only part."""
-    if fault.kind not in _OF_EACH_SWITCH:
-        return [fault]
-    switches = [switch for switch, plane in topology.plane_of.items() if plane == fault.plane]
-    return [Fault(_OF_EACH_SWITCH[fault.kind], fault.at_s, fault.step, node=switch) for switch in switches]
 
 
 class Busiest:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttp_lab.faults import BUSIEST, ORDERS, Fault, FaultKind
+from ttp_lab.faults import BUSIEST, MEANINGS, ORDERS, Fault, FaultKind
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.scenario import Scenario
 from ttp_topologies import units
@@ -25,26 +25,15 @@ class _Kind(NamedTuple):
     needs: tuple[str, ...]
 
 
+#: Faults that a scenario file can name beside the plain ones, with the further keys that they need.
+_VARIANTS: dict[FaultKind, dict[str, tuple[str, ...]]] = {
+    FaultKind.CABLE_DOWN: {"cable_flap": ("duration", "times")},
+    FaultKind.SWITCH_STOP: {"switch_reboot": ()},
+}
 _KINDS = {
-    "cable_down": _Kind(FaultKind.CABLE_DOWN, FaultKind.CABLE_UP, ("cable",)),
-    "cable_flap": _Kind(FaultKind.CABLE_DOWN, FaultKind.CABLE_UP, ("cable", "duration", "times")),
-    "cable_one_way": _Kind(FaultKind.CABLE_ONE_WAY, FaultKind.CABLE_UP, ("cable",)),
-    "cable_lossy": _Kind(FaultKind.CABLE_LOSSY, FaultKind.CABLE_UP, ("cable", "loss")),
-    "cable_slow": _Kind(FaultKind.CABLE_SLOW, FaultKind.CABLE_UP, ("cable", "rate")),
-    "cable_up": _Kind(FaultKind.CABLE_UP, None, ("cable",)),
-    "switch_stop": _Kind(FaultKind.SWITCH_STOP, FaultKind.SWITCH_START, ("switch",)),
-    "switch_reboot": _Kind(FaultKind.SWITCH_STOP, FaultKind.SWITCH_START, ("switch",)),
-    "switch_start": _Kind(FaultKind.SWITCH_START, None, ("switch",)),
-    "controller_kill": _Kind(FaultKind.CONTROLLER_KILL, FaultKind.CONTROLLER_START, ()),
-    "controller_start": _Kind(FaultKind.CONTROLLER_START, None, ()),
-    "host_down": _Kind(FaultKind.HOST_DOWN, FaultKind.HOST_UP, ("host",)),
-    "host_up": _Kind(FaultKind.HOST_UP, None, ("host",)),
-    "plane_down": _Kind(FaultKind.PLANE_DOWN, FaultKind.PLANE_UP, ("plane",)),
-    "plane_up": _Kind(FaultKind.PLANE_UP, None, ("plane",)),
-    "cable_drain": _Kind(FaultKind.CABLE_DRAIN, FaultKind.CABLE_UNDRAIN, ("cable",)),
-    "cable_undrain": _Kind(FaultKind.CABLE_UNDRAIN, None, ("cable",)),
-    "switch_drain": _Kind(FaultKind.SWITCH_DRAIN, FaultKind.SWITCH_UNDRAIN, ("switch",)),
-    "switch_undrain": _Kind(FaultKind.SWITCH_UNDRAIN, None, ("switch",)),
+    name: _Kind(kind, meaning.repair, meaning.needs + more)
+    for kind, meaning in MEANINGS.items()
+    for name, more in {kind.value: (), **_VARIANTS.get(kind, {})}.items()
 }
 #: What `random_faults` draws from: the faults of one part.
 _DRAWN = [

@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks import sim_faults
 from ttp_lab import api
+from ttp_lab.dashboard.damage import cable_states
 from ttp_lab.faults import BUSIEST, Fault, FaultKind
 from ttp_lab.flows import Flows
 from ttp_lab.scenario import Tenant
@@ -233,3 +234,39 @@ def test_a_frame_that_reached_another_tenant_would_be_noticed():
 @pytest.mark.parametrize("seed", [*range(1, 31), 631, 764])
 def test_random_fault_schedules_leave_no_damage(seed):
     assert sim_faults.check(seed) == []
+
+
+@pytest.mark.parametrize(
+    "repair",
+    [
+        {"kind": "switch_start", "switch": "leaf0"},
+        {"kind": "controller_start"},
+        {"kind": "host_up", "host": "h0"},
+        {"kind": "cable_up", "cable": "h0-leaf0"},
+        {"kind": "plane_up", "plane": 1},
+    ],
+    ids=lambda repair: repair["kind"],
+)
+def test_mending_what_is_whole_changes_nothing(repair):
+    plain, mended = (
+        api.run("permutation", topology=LINE, size="200KB", steps=2, faults=faults).measured
+        for faults in ([], [{**repair, "at": "50%"}])
+    )
+    assert np.array_equal(plain.end_s, mended.end_s)
+    (told,) = [event for event in mended.events if event not in plain.events]
+    assert "changes nothing" in told.text
+
+
+def test_the_faults_of_a_cable_add_up_and_outlast_a_reboot_of_its_switch(line):
+    break_uplink(line, FaultKind.CABLE_ONE_WAY, node="leaf0")
+    break_uplink(line, FaultKind.CABLE_LOSSY, loss=1e-9)
+    assert crossing(line) == (0, 1)
+    assert list(cable_states(line.applied, line.topology).values()) == ["cut one way"]
+    for kind in (FaultKind.SWITCH_STOP, FaultKind.SWITCH_START):
+        line.apply(Fault(kind, 0, node="spine0"))
+    line.run_for(3)
+    assert crossing(line)[0] == 0
+    break_uplink(line, FaultKind.CABLE_UP)
+    line.run_for(3)
+    assert crossing(line) == (1, 1)
+    assert not cable_states(line.applied, line.topology)

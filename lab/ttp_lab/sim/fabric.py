@@ -8,12 +8,13 @@ from typing import Any
 import ttp_p4
 from ttp_controller.core import Controller
 from ttp_lab import briefing
-from ttp_lab.faults import Fault
+from ttp_lab.fault_state import Injector
+from ttp_lab.faults import Fault, describe_fault
 from ttp_lab.flows import PS_PER_S, Flows
 from ttp_lab.measurements import Event, FrameCounts
 from ttp_lab.scenario import Scenario, Transfer
 from ttp_lab.sim.control import ControlPlane
-from ttp_lab.sim.damage import Damage
+from ttp_lab.sim.damage import SimParts
 from ttp_lab.sim.network import Network, Tapped
 from ttp_lab.sim.timeline import Timeline
 from ttp_lab.sim.traffic import Traffic
@@ -38,7 +39,7 @@ class SimFabric:
         self.network = Network(scenario, self.program)
         self.timeline = Timeline(self.network)
         self.planes = self._control_planes()
-        self.damage = Damage(self.network, self.planes)
+        self.damage = Injector(self.topology, SimParts(self.network, self.planes))
         self._round_s = max(scenario.control_delay_s, 1e-3)
         self.applied: tuple[Fault, ...] = ()
         self._faults: list[tuple[int, Fault]] = []
@@ -157,7 +158,7 @@ class SimFabric:
         """The faults and the controller's decisions since the last call."""
         faults, self._faults = self._faults, []
         events = [
-            Event((time_ps - origin_ps) / PS_PER_S, "fault", briefing.describe_fault(fault, self.topology))
+            Event((time_ps - origin_ps) / PS_PER_S, "fault", describe_fault(fault, self.topology))
             for time_ps, fault in faults
         ]
         for plane in self.planes:
