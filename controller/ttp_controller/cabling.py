@@ -1,6 +1,7 @@
 """Which cables there are, and which of them can be used. Each direction is watched on its own."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 
 import networkx as nx
 
@@ -8,18 +9,15 @@ from ttp_controller.config import End, Options, SwitchSpec
 from ttp_controller.decisions import Decisions
 from ttp_controller.health import Health
 from ttp_controller.lldp import Prober
-from ttp_controller.port import Port, end_name
-from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, Timing
+from ttp_controller.patience import Patience
+from ttp_controller.port import Event, Phase, Port, Probe, end_name
+from ttp_controller.timing import HEARTBEAT_NS, NEVER, Timing
 
 MISSES = 3
 """LLDP frames lost in a row before a cable is down."""
-FIRST_PATIENCE_NS = 200 * MS
-MUTE_NS = 1 * SECOND
-"""A switch that answers nothing for this long, while its neighbour does, is not just waiting for its turn."""
-CROWDED_NS = 2 * HEARTBEAT_NS
-"""How long other frames' arrival excuses that of LLDP. They may be coming from somewhere else."""
-DISTRUST_NS = 5 * HEARTBEAT_NS
-"""After this long with no switch behind it, a port is treated as a host's."""
+
+Count = Callable[[End, Callable[[int, int], None]], None]
+"""Reads a count of a port's frames, and passes it on with the time."""
 
 
 class Cabling:
@@ -30,24 +28,24 @@ class Cabling:
         timing: Timing,
         decisions: Decisions,
         prober: Prober,
-        count: Callable[[End, Callable[[int, int], None]], None],
+        count_received: Count,
+        count_unsent: Count,
         has_hosts: Callable[[End], bool],
         online: Collection[str],
     ) -> None:
         reserved = {*options.host_ports, *(end for tenant in options.tenants for end in tenant.ports)}
         self.ports = {
-            end: Port(end, spec.rate_bps, end in reserved)
+            end: Port(end, spec.rate_bps, spec.buffer_frames, end in reserved)
             for switch in switches
             for number, spec in switch.ports.items()
             for end in [(switch.name, number)]
         }
         self.health = Health(timing, decisions)
         self._wiring: Mapping[End, End] = {**options.wiring, **{b: a for a, b in options.wiring.items()}}
-        self._timing = timing
-        self._check_ns = timing.check_ns
+        self.patience = Patience(timing)
         self._decisions = decisions
         self._prober = prober
-        self._read_count = count
+        self._count_received, self._count_unsent = count_received, count_unsent
         self._has_hosts = has_hosts
         self._online = online
         self._ports_of: dict[str, list[Port]] = {switch.name: [] for switch in switches}
@@ -59,19 +57,18 @@ class Cabling:
         """When the latest echo that came back from each switch was sent."""
         self.forwarded_ns = dict.fromkeys(self._ports_of, -1)
         """When the latest frame that came through each switch, while it was not connected, was sent."""
-        self.round_trip_ns = 0
-        """From the controller through a cable and back: near the highest of late."""
-        self.lateness_ns = 0
-        """How much longer than usual that has taken: near the highest of late. It tells of a busy machine."""
         self.due_ns = NEVER
         self.changed = False
 
     @property
     def patience_ns(self) -> int:
         """How long an answer from a switch may take."""
-        if not self.round_trip_ns:
-            return FIRST_PATIENCE_NS
-        return max(self.round_trip_ns * 3 // 2, min(self._timing.quiet_ns(), HEARTBEAT_NS // 4))
+        return self.patience.answer_ns()
+
+    @property
+    def round_trip_ns(self) -> int:
+        """From the controller through a cable and back."""
+        return self.patience.round_trip_ns
 
     def graph(self, states: tuple[str, ...] = ("up",)) -> "nx.MultiDiGraph[str]":
         """The cables that are in one of these states, both ways."""
@@ -87,37 +84,37 @@ class Cabling:
         """A switch has connected. It may have rebooted, so its frame counts are forgotten."""
         for port in self._ports_of[switch]:
             if port.end[1] in trusted and not port.reserved:
-                port.trusted = port.led_to_switch = True
+                port.on(Event.VOUCHED_FOR)
                 port.heard_ns = now_ns
             for side in filter(None, (port, port.peer)):
                 side.counts = None
-                side.settled &= side.up or not side.trusted
+                side.on(Event.RECONNECTED)
                 self._schedule(side, now_ns)
-            port.waiting, port.misses = False, 0
+            port.probe = None
 
     def explore(self, end: End, now_ns: int) -> None:
         """The port's last host has left, so a switch may take its place."""
         port = self.ports[end]
-        port.waiting, port.misses = False, 0
+        port.probe = None
         self._schedule(port, now_ns)
 
     def watch(self, switches: Iterable[str], now_ns: int) -> None:
         """These carry traffic, so check all their cables in the next round: a dead one is in no report."""
-        round_ns = _next_round_ns(self._check_ns, now_ns)
+        round_ns = _next_round_ns(self.patience.check_ns, now_ns)
         for switch in switches:
             if self._watched_ns.get(switch) != round_ns:
                 self._watched_ns[switch] = round_ns
                 for port in self._ports_of[switch]:
                     for side in (port, port.peer):
-                        if side and side.up and not side.waiting:
+                        if side and side.up and not side.probe:
                             self._schedule(side, round_ns)
 
     def guard(self, vital: Collection[Port], now_ns: int) -> None:
         """Check these cables in every round. No leaf can get round one, and no report tells of its death."""
         for port in self.ports.values():
             port.is_vital = port in vital or port.peer in vital
-            if port.is_vital and not port.waiting:
-                self._schedule(port, _next_round_ns(self._check_ns, now_ns))
+            if port.is_vital and not port.probe:
+                self._schedule(port, _next_round_ns(self.patience.check_ns, now_ns))
 
     def admits(self, port: Port, peer: Port, now_ns: int) -> bool:
         """Whether two ports that LLDP has crossed between may be a cable's. Hosts can pass it on too."""
@@ -134,30 +131,26 @@ class Cabling:
 
     def heard(self, port: Port, peer: Port, sent_ns: int, counts: tuple[int, int], now_ns: int) -> int:
         """An LLDP frame has crossed a cable. Returns how many other frames did since the last one."""
-        port.fastest_ns = min(port.fastest_ns, now_ns - sent_ns)
-        self.round_trip_ns = _near_highest(self.round_trip_ns, now_ns - sent_ns)
-        self.lateness_ns = _near_highest(self.lateness_ns, now_ns - sent_ns - port.fastest_ns)
+        patience = self.patience
         if port.peer is not peer:
             self._connect(port, peer, now_ns)
-        elif not port.up and port.heard_ns and port.misses:
+        elif port.phase is Phase.DOWN:
             self._decisions.add(now_ns, "cable", f"{port.name} is up", "LLDP crosses it again")
-        if not (port.up and port.trusted and peer.trusted):
-            port.up = port.settled = self.changed = True
-            port.trusted = peer.trusted = port.led_to_switch = peer.led_to_switch = True
-            if not peer.up and not peer.waiting:
+        patience.crossed(port, now_ns - sent_ns)
+        if port.on(Event.CROSSED) | peer.on(Event.VOUCHED_FOR):
+            self.changed = True
+            if not peer.up and not peer.probe:
                 self._schedule(peer, now_ns)
-        port.waiting = port.passed_through = False
-        port.misses, port.lopsided_ns, port.arrivals, port.due_ns = 0, 0, (), NEVER
+        port.probe, port.passed_through, port.due_ns = None, False, NEVER
         port.heard_ns = peer.heard_ns = now_ns
         crossed = self._count(port, counts, now_ns)
-        round_ns = _next_round_ns(self._check_ns if port.is_vital else HEARTBEAT_NS, now_ns)
+        round_ns = _next_round_ns(patience.check_ns if port.is_vital else patience.heartbeat_ns, now_ns)
         self._schedule(port, min(port.held_until_ns or NEVER, round_ns))
         return crossed
 
     def echoed(self, switch: str, sent_ns: int, now_ns: int) -> None:
         self._echoed_ns[switch] = max(self._echoed_ns[switch], sent_ns)
-        if self.round_trip_ns:
-            self.round_trip_ns = max(self.round_trip_ns, now_ns - sent_ns)
+        self.patience.echoed(now_ns - sent_ns)
 
     def came_through(self, port: Port, back: Port, entered_at: int, sent_ns: int) -> None:
         """Only the switch itself can have put its own ingress port in the tag, and sent the frame on."""
@@ -176,90 +169,88 @@ class Cabling:
         self.due_ns = NEVER
         if not self._online:  # that says something of this controller, and nothing of any cable
             return
-        patience_ns = self.patience_ns
         for port in self.ports.values():
             if port.due_ns <= now_ns:
-                self._attend(port, now_ns, patience_ns)
+                self._attend(port, now_ns)
             self.due_ns = min(self.due_ns, port.due_ns)
         for switch in sorted(self._echoes_due):
             self._prober.echo(switch, now_ns)
         self._echoes_due.clear()
 
-    def _attend(self, port: Port, now_ns: int, patience_ns: int) -> None:
+    def _attend(self, port: Port, now_ns: int) -> None:
         if port.held_until_ns and port.held_until_ns <= now_ns:
             self.health.release(port, now_ns)
             self.changed = True
         if port.heard_ns:  # our own lateness is not its silence
             port.heard_ns = min(now_ns, port.heard_ns + now_ns - port.due_ns)
-        should_answer = port.up or (port.trusted and not port.settled)
+        probe, wait_ns = port.probe, self.patience.answer_ns(port)
         if port.reserved and self._has_hosts(port.end) and not self._wiring:
             port.due_ns = NEVER  # nothing could come of a probe, not even a report
-        elif not port.waiting:
-            self._probe(port, patience_ns, now_ns)
-        elif should_answer and port.misses and self._is_excused(port, now_ns):
-            self._probe_again(port, max(patience_ns, min(2 * port.wait_ns, MUTE_NS // 2)), now_ns)
-        elif should_answer and port.misses + 1 < MISSES:
-            port.doubted_ns = port.doubted_ns if port.misses else now_ns
-            port.misses += 1
-            self._probe_again(port, patience_ns, now_ns)
+        elif probe is None:
+            self._send(port, Probe(), wait_ns, now_ns)
+        elif port.phase not in (Phase.UP, Phase.EXPECTED):
+            self._give_up(port, now_ns)
+        elif probe.misses and self._is_excused(port, probe, now_ns):
+            pause_ns = min(2 * probe.wait_ns, self.patience.longest_pause_ns)
+            if self._echoed_ns[port.end[0]] >= probe.sent_ns:
+                self._count_unsent(port.end, probe.note_unsent)
+            self._send_again(port, probe, max(wait_ns, pause_ns), now_ns)
+        elif probe.misses + 1 < MISSES:
+            probe.doubted_ns = probe.doubted_ns if probe.misses else now_ns
+            probe.misses += 1
+            self._send_again(port, probe, wait_ns, now_ns)
         else:
             self._give_up(port, now_ns)
 
-    def _probe(self, port: Port, wait_ns: int, now_ns: int) -> None:
-        port.waiting, port.probed_ns, port.wait_ns, port.due_ns = True, now_ns, wait_ns, now_ns + wait_ns
+    def _send(self, port: Port, probe: Probe, wait_ns: int, now_ns: int) -> None:
+        probe.sent_ns, probe.wait_ns = now_ns, wait_ns
+        port.probe, port.due_ns = probe, now_ns + wait_ns
         self._prober.probe(port.end, now_ns)
 
-    def _probe_again(self, port: Port, wait_ns: int, now_ns: int) -> None:
+    def _send_again(self, port: Port, probe: Probe, wait_ns: int, now_ns: int) -> None:
         """An echo from each of its switches follows, by the same connections and queues."""
-        self._probe(port, wait_ns, now_ns)
+        self._send(port, probe, wait_ns, now_ns)
         self._echoes_due.update(self._witnesses(port))
-
-        def note(frames: int, _now_ns: int) -> None:
-            if port.misses:
-                port.arrivals = (*port.arrivals[-1:], frames)
-
-        if port.up and port.far_end:
-            self._read_count(port.far_end, note)
+        if port.far_end and not port.refused:
+            self._count_received(port.far_end, partial(probe.note_arrivals, now_ns))
 
     def _witnesses(self, port: Port) -> list[str]:
         return [end[0] for end in (port.end, port.far_end) if end and end[0] in self._online]
 
-    def _is_excused(self, port: Port, now_ns: int) -> bool:
+    def _is_excused(self, port: Port, probe: Probe, now_ns: int) -> bool:
         """A frame is only late while the echoes that were sent after it are late too.
 
-        So it is while other frames still arrive: it may be behind them, in the far switch's input.
+        So it is until the cable has been seen idle: it may be behind other frames, or dropped for them.
         """
-        answered = [self._echoed_ns[switch] >= port.probed_ns for switch in self._witnesses(port)]
-        if all(answered):
-            return len(set(port.arrivals)) > 1 and now_ns - port.doubted_ns < CROWDED_NS
-        if any(answered):
-            port.lopsided_ns += port.wait_ns
-        return port.lopsided_ns < MUTE_NS
+        answered = [self._echoed_ns[switch] >= probe.sent_ns for switch in self._witnesses(port)]
+        if not all(answered):
+            probe.lopsided_ns += probe.wait_ns * any(answered)
+            return probe.lopsided_ns < self.patience.mute_ns
+        may_be_busy = probe.arrivals is not None and probe.still_ns < self.patience.idle_ns
+        is_last_try = probe.misses + 1 == MISSES
+        return is_last_try and may_be_busy and now_ns - probe.doubted_ns < self.patience.crowded_ns
 
     def _give_up(self, port: Port, now_ns: int) -> None:
-        port.waiting, port.misses = False, port.misses + 1
         if port.up:
-            port.up, port.counts, self.changed = False, None, True
             why = f"{MISSES} LLDP frames were lost"
             self._decisions.add(now_ns, "cable", f"{port.name} is down", why, port.end, "down")
-        if not port.settled:
-            port.settled = self.changed = True
-            if port.end in self._wiring and not port.peer and not port.refused:
-                self._miswired(port, "nothing", now_ns)
+        elif not port.settled and port.end in self._wiring and not port.peer and not port.refused:
+            self._miswired(port, "nothing", now_ns)
+        port.probe = port.counts = None
+        self.changed |= port.on(Event.UNANSWERED)
         if port.trusted:
             self._review_trust(port, now_ns)
-        interval_ns = min(5 * self._check_ns, HEARTBEAT_NS) if port.trusted else HEARTBEAT_NS
-        port.due_ns = _next_round_ns(interval_ns, now_ns)
+        port.due_ns = _next_round_ns(self.patience.retry_ns if port.trusted else HEARTBEAT_NS, now_ns)
 
     def _review_trust(self, port: Port, now_ns: int) -> None:
         """A switch that has lost only its controller answers no LLDP, yet still forwards."""
         silent_ns = now_ns - port.heard_ns
-        is_fresh = port.passed_through and silent_ns < HEARTBEAT_NS // 2
+        is_fresh = port.passed_through and silent_ns < self.patience.heartbeat_ns // 2
         if port.end[0] not in self._online:
             port.heard_ns = now_ns
-        elif silent_ns > DISTRUST_NS:
-            port.trusted = port.passed_through = False
-            self.changed = True
+        elif silent_ns > self.patience.distrust_ns:
+            self.changed |= port.on(Event.ABANDONED)
+            port.passed_through = False
         elif port.far_end and port.far_end[0] not in self._online and not is_fresh:
             self._probe_through(port, now_ns)
 
@@ -282,8 +273,10 @@ class Cabling:
         for side in (port, peer):
             if side.far_end:
                 former = self.ports[side.far_end]
-                former.peer, former.far_end, former.up = None, None, False
-            side.up, side.counts, side.refused = False, None, None
+                former.peer = former.far_end = None
+                former.on(Event.REPLUGGED)
+            side.counts, side.refused, side.fastest_ns = None, None, NEVER
+            side.on(Event.REPLUGGED)
         port.peer, peer.peer = peer, port
         port.far_end, peer.far_end = peer.end, port.end
         if self._wiring and self._wiring.get(port.end) != peer.end:
@@ -311,7 +304,3 @@ class Cabling:
 
 def _next_round_ns(interval_ns: int, now_ns: int) -> int:
     return (now_ns // interval_ns + 1) * interval_ns
-
-
-def _near_highest(earlier_ns: int, latest_ns: int) -> int:
-    return max(latest_ns, (19 * earlier_ns + latest_ns) // 20)

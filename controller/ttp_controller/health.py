@@ -1,17 +1,24 @@
-"""Cables that carry frames, but badly: those that lose some, and those that are too slow."""
+"""Cables that carry frames, but badly: those that lose some, and those that are too slow.
 
-from collections import defaultdict
+A long wait in a queue only makes a cable a suspect, since INT can't see the ACKs and higher VCs that
+went first. The port's count of bytes decides: a healthy port sends at its full rate while anything waits.
+"""
+
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median_low
+from typing import NamedTuple
 
 from ttp_controller.decisions import Decisions
 from ttp_controller.port import Port
 from ttp_controller.reports import Hop
-from ttp_controller.timing import FRAME_BYTES, HEARTBEAT_NS, SECOND, US, Timing
+from ttp_controller.timing import FRAME_BYTES, HEARTBEAT_NS, NEVER, SECOND, US, Timing
 
 LOST_FRAMES, LOST_SHARE = 3, 0.001
-HOLD_DOWN_CHECKS, LONGEST_HOLD_DOWN_NS = 25, 30 * HEARTBEAT_NS
+HOLD_DOWN_CHECKS, HOLD_DOWN_QUEUES = 25, 5
+"""The first hold-down is the longer of these."""
+LONGEST_HOLD_DOWN_NS, LONGEST_HOLD_DOWN_QUEUES = 30 * HEARTBEAT_NS, 40
 
 LONG_WAIT_FRAMES, LONG_WAIT_US = 8, 4
 """A shorter wait says nothing: INT counts whole microseconds."""
@@ -19,6 +26,21 @@ BACKLOG_SAMPLES, BACKLOG_WAITS, BACKLOG_FRAMES = 5, 3, 2
 """A backlog is judged once it has this many samples, has lasted this many waits, and has been this deep."""
 SLOWDOWN = 1.6
 """ACKs take a tenth of a healthy cable, and IP's frames are 1.4 times as long as TTP's."""
+KEPT_READINGS = 8
+
+
+class Sample(NamedTuple):
+    """A sampled frame's passage through one port."""
+
+    port: Port
+    hop: Hop
+    left_ns: int
+    """When its report would have come, had it waited at no later port."""
+
+
+class _Reading(NamedTuple):
+    time_ns: int
+    sent_bytes: int
 
 
 @dataclass(slots=True)
@@ -26,11 +48,19 @@ class _Backlog:
     """Samples in a row that all waited long in one queue."""
 
     queue: int
-    start_ns: int
     seen_ns: int
+    busy_from_ns: int = NEVER
+    busy_until_ns: int = 0
+    longest_us: int = 0
+    start_ns: int = 0
+    """Of the samples that are yet to be judged, which follow."""
     waits_us: list[int] = field(default_factory=list)
     depths_frames: list[int] = field(default_factory=list)
-    longest_us: int = 0
+
+
+class _Suspicion(NamedTuple):
+    backlog: _Backlog
+    most_slowdown: float
 
 
 @dataclass(slots=True)
@@ -38,7 +68,12 @@ class _Record:
     sent_frames: int = 0
     lost_frames: int = 0
     loss_relapses: int = 0
-    is_suspect: bool = False
+    is_doubtful: bool = False
+    """Its last backlog drained too slowly."""
+    overlong_ns: int | None = None
+    """When a frame last left it that had waited far longer than a full buffer takes."""
+    suspicion: _Suspicion | None = None
+    readings: deque[_Reading] = field(default_factory=lambda: deque(maxlen=KEPT_READINGS))
     slow_relapses: int = 0
     slow_until_ns: int = 0
 
@@ -49,6 +84,10 @@ class Health:
         self._records: defaultdict[Port, _Record] = defaultdict(_Record)
         self._backlogs: dict[Port, _Backlog] = {}
         self._slowdowns: dict[Port, float] = {}
+        self._first_hold_ns = round(
+            max(HOLD_DOWN_CHECKS * timing.check_ns, HOLD_DOWN_QUEUES * timing.queue_ns)
+        )
+        self._longest_hold_ns = round(max(LONGEST_HOLD_DOWN_NS, LONGEST_HOLD_DOWN_QUEUES * timing.queue_ns))
 
     @property
     def extra_wait_ns(self) -> int:
@@ -70,79 +109,123 @@ class Health:
             record.sent_frames = record.lost_frames = 0
         return is_lossy
 
-    def sampled(self, hops: Iterable[tuple[Port, Hop]], base_us: int, gap_ns: int, now_ns: int) -> bool:
-        """Returns whether a cable is now avoided.
+    def sampled(self, samples: Iterable[Sample], base_us: int, gap_ns: int, now_ns: int) -> list[Port]:
+        """Returns the ports that have become suspects. `sent` must be told their counts.
 
         `base_us` is a delay that is no cable's fault. A backlog ends after `gap_ns` with no sample.
         """
-        found = False
-        for port, hop in hops:
+        suspects = []
+        for port, hop, left_ns in samples:
             backlog = self._backlogs.get(port)
             if backlog and now_ns - backlog.seen_ns > gap_ns + backlog.longest_us * US:
                 backlog = None
             if backlog and hop.queue < backlog.queue:
                 continue  # it waited for the higher queue too
-            if backlog is None or hop.queue > backlog.queue:
-                backlog = self._backlogs[port] = _Backlog(hop.queue, now_ns, now_ns)
+            wait_us = hop.latency_us - base_us
+            is_long = wait_us >= LONG_WAIT_US and wait_us * US >= LONG_WAIT_FRAMES * _frame_ns(port)
+            if backlog is None or hop.queue > backlog.queue or (backlog.longest_us and not is_long):
+                backlog = self._backlogs[port] = _Backlog(hop.queue, now_ns)
             backlog.seen_ns = now_ns
-            found |= self._extend(port, backlog, hop.latency_us - base_us, hop.queue_frames)
-        return found
+            if is_long and self._extend(port, backlog, wait_us, hop.queue_frames, left_ns):
+                suspects.append(port)
+        return suspects
+
+    def sent(self, port: Port, sent_bytes: int, asked_ns: int, now_ns: int) -> bool:
+        """A reading of all that a port has put on its cable. Returns whether the cable is now avoided."""
+        record = self._records[port]
+        if record.readings and sent_bytes < record.readings[-1].sent_bytes:  # its switch has rebooted
+            record.readings.clear()
+        suspicion, record.suspicion = record.suspicion, None
+        is_news = False
+        if suspicion and port.up:
+            from_ns = suspicion.backlog.busy_from_ns
+            until_ns = min(suspicion.backlog.busy_until_ns, asked_ns)
+            shares = [
+                (sent_bytes - earlier_bytes) * 8 * SECOND / port.rate_bps / (until_ns - max(from_ns, read_ns))
+                for read_ns, earlier_bytes in record.readings
+                if max(from_ns, read_ns) < (from_ns + until_ns) / 2
+            ]
+            if shares and min(shares) * SLOWDOWN < 1:
+                is_news = self._convict(port, suspicion, min(shares), now_ns)
+        record.readings.append(_Reading(now_ns, sent_bytes))
+        return is_news
 
     def release(self, port: Port, now_ns: int) -> None:
         port.fault, port.held_until_ns = "", 0
         self._slowdowns.pop(port, None)
         self._decisions.add(now_ns, "cable", f"{port.name} is used again", "its hold-down is over")
 
-    def _extend(self, port: Port, backlog: _Backlog, wait_us: int, depth_frames: int) -> bool:
+    def _extend(self, port: Port, backlog: _Backlog, wait_us: int, depth_frames: int, left_ns: int) -> bool:
+        """Returns whether the port has become a suspect."""
+        record = self._records[port]
+        if not backlog.waits_us:
+            backlog.start_ns = backlog.seen_ns
+        backlog.waits_us.append(wait_us)
+        backlog.depths_frames.append(depth_frames)
+        backlog.longest_us = max(backlog.longest_us, wait_us)
+        backlog.busy_from_ns = min(backlog.busy_from_ns, left_ns - wait_us * US)
+        backlog.busy_until_ns = max(backlog.busy_until_ns, left_ns)
+        # That estimate is from above, for the quiet interval.
+        usual_frames = max(BACKLOG_FRAMES, depth_frames)
+        most_slowdown = 2 * backlog.longest_us * US / (usual_frames * _frame_ns(port))
+        is_suspect = self._overstayed(port, wait_us * US, left_ns) | self._drains_slowly(port, backlog)
+        if not is_suspect or record.suspicion:
+            return False
+        record.suspicion = _Suspicion(backlog, most_slowdown)
+        return True
+
+    def _overstayed(self, port: Port, wait_ns: int, left_ns: int) -> bool:
+        """A very slow cable passes few samples, so two are enough, unless one hitch could have held both."""
+        if wait_ns < 2 * SLOWDOWN * port.buffer_frames * _frame_ns(port):
+            return False
+        record = self._records[port]
+        earlier_ns, record.overlong_ns = record.overlong_ns, left_ns
+        if earlier_ns is None or left_ns - earlier_ns > self._first_hold_ns:
+            return False
+        if left_ns - wait_ns < earlier_ns:
+            record.overlong_ns = earlier_ns
+            return False
+        return True
+
+    def _drains_slowly(self, port: Port, backlog: _Backlog) -> bool:
         # INT gives the frames behind a sample. While a queue drains they are fewer than those that were
         # ahead, but it can't go on draining for several waits, and the deepest counts.
-        frame_ns = FRAME_BYTES * 8 * SECOND / port.rate_bps
-        is_slow, now_ns = False, backlog.seen_ns
-        if wait_us >= LONG_WAIT_US and wait_us * US >= LONG_WAIT_FRAMES * frame_ns:
-            if not backlog.waits_us:
-                backlog.start_ns = now_ns
-            backlog.waits_us.append(wait_us)
-            backlog.longest_us = max(backlog.longest_us, wait_us)
-            backlog.depths_frames.append(depth_frames)
-            too_brief = now_ns - backlog.start_ns < BACKLOG_WAITS * backlog.longest_us * US
-            if too_brief or len(backlog.waits_us) < BACKLOG_SAMPLES:
-                return False
-            is_slow = self._judge(port, backlog, frame_ns)
-        if backlog.waits_us:
-            backlog.waits_us.clear()
-            backlog.depths_frames.clear()
-            backlog.longest_us = 0
-        return is_slow
-
-    def _judge(self, port: Port, backlog: _Backlog, frame_ns: float) -> bool:
-        wait_us, frames, now_ns = median_low(backlog.waits_us), max(backlog.depths_frames), backlog.seen_ns
-        slowdown = (wait_us - 1) * US / ((frames + 1) * frame_ns)
-        record, is_news = self._records[port], port not in self._slowdowns
-        was_suspect, record.is_suspect = record.is_suspect, slowdown >= SLOWDOWN and frames >= BACKLOG_FRAMES
-        # Samples can miss a queue's peak, so a narrow verdict needs a second.
-        if not (port.up and record.is_suspect and (was_suspect or slowdown >= 2 * SLOWDOWN)):
+        waits_us = backlog.waits_us
+        too_brief = backlog.seen_ns - backlog.start_ns < BACKLOG_WAITS * backlog.longest_us * US
+        if too_brief or len(waits_us) < BACKLOG_SAMPLES:
             return False
+        frames = max(backlog.depths_frames)
+        slowdown = (median_low(waits_us) - 1) * US / ((frames + 1) * _frame_ns(port))
+        waits_us.clear()
+        backlog.depths_frames.clear()
+        record = self._records[port]
+        was_doubtful = record.is_doubtful
+        record.is_doubtful = slowdown >= SLOWDOWN and frames >= BACKLOG_FRAMES
+        # Samples can miss a queue's peak, so a narrow result needs a second.
+        return record.is_doubtful and (was_doubtful or slowdown >= 2 * SLOWDOWN)
+
+    def _convict(self, port: Port, suspicion: _Suspicion, share: float, now_ns: int) -> bool:
+        record, is_news = self._records[port], port not in self._slowdowns
         if is_news:
-            relapsed = record.slow_until_ns and now_ns - record.slow_until_ns < LONGEST_HOLD_DOWN_NS
+            relapsed = record.slow_until_ns and now_ns - record.slow_until_ns < self._longest_hold_ns
             record.slow_relapses = min(record.slow_relapses + 1, 16) if relapsed else 0
-            # That estimate is from below, and the quiet interval needs one from above.
-            usual_frames = max(BACKLOG_FRAMES, median_low(backlog.depths_frames))
-            self._slowdowns[port] = 2 * backlog.longest_us * US / (usual_frames * frame_ns)
+            self._slowdowns[port] = suspicion.most_slowdown
             why = (
-                f"it is slow: frames wait {wait_us} us in a queue of at most {frames},"
-                f" {slowdown:.1f} times as long as its rate allows"
+                f"it is slow: frames waited up to {suspicion.backlog.longest_us} us,"
+                f" while it sent at no more than {max(share, 0.01):.0%} of its rate"
             )
             self._avoid(port, "slow", record.slow_relapses, why, now_ns)
         # With no other path it is still in use, and stays slow for as long as it is seen to be.
-        port.held_until_ns = max(port.held_until_ns, now_ns + self._hold_ns(0))
+        port.held_until_ns = max(port.held_until_ns, now_ns + self._first_hold_ns)
         record.slow_until_ns = port.held_until_ns
         return is_news
 
-    def _hold_ns(self, relapses: int) -> int:
-        return min(HOLD_DOWN_CHECKS * self._timing.check_ns << relapses, LONGEST_HOLD_DOWN_NS)
-
     def _avoid(self, port: Port, fault: str, relapses: int, why: str, now_ns: int) -> None:
-        hold_ns = self._hold_ns(relapses)
+        hold_ns = min(self._first_hold_ns << relapses, self._longest_hold_ns)
         port.fault, port.held_until_ns = fault, now_ns + hold_ns
         what = f"{port.name} is avoided for {hold_ns / 1e9:g} s"
         self._decisions.add(now_ns, "cable", what, why, port.end, fault)
+
+
+def _frame_ns(port: Port) -> float:
+    return FRAME_BYTES * 8 * SECOND / port.rate_bps

@@ -8,17 +8,20 @@ from ttp_controller.cabling import Cabling
 from ttp_controller.config import ConfigError, End, Options, SwitchSpec
 from ttp_controller.counters import Counters
 from ttp_controller.decisions import Decisions
+from ttp_controller.health import Sample
 from ttp_controller.hosts import Hosts
 from ttp_controller.lldp import Prober
 from ttp_controller.pipeline import Pipeline
 from ttp_controller.planner import Planner
 from ttp_controller.policy import load_policy
+from ttp_controller.port import Port
 from ttp_controller.reports import Report
 from ttp_controller.requests import Read, Request, Send
 from ttp_controller.rollcall import RollCalls
 from ttp_controller.thresholds import Thresholds
-from ttp_controller.timing import HEARTBEAT_NS, US, Timing
+from ttp_controller.timing import US, Timing
 from ttp_controller.traffic import Traffic
+from ttpoe.wire import WIRE_OVERHEAD_BYTES
 
 
 class View:
@@ -52,6 +55,7 @@ class View:
             self.decisions,
             self.prober,
             self._count,
+            self._count_unsent,
             self.has_hosts,
             self.online,
         )
@@ -66,6 +70,8 @@ class View:
             load_policy(options.routing), self.cabling, self.hosts, self.traffic, self.decisions
         )
         self._request = request
+        self._metered_ns: dict[str, int] = {}
+        """When each switch was last asked what all its ports have sent."""
 
     def has_hosts(self, end: End) -> bool:
         return end in self.tenant_of or bool(self.hosts.at.get(end))
@@ -73,7 +79,7 @@ class View:
     def hear(self, end: End, frame: bytes, frames_received: int, now_ns: int) -> str | None:
         """An LLDP frame has come in. Gives the switch that sent it, if other frames came before it."""
         hello, cabling = self.prober.decode(frame), self.cabling
-        if hello is None or now_ns - hello.sent_ns > HEARTBEAT_NS:
+        if hello is None or now_ns - hello.sent_ns > cabling.patience.oldest_ns:
             return None
         port, peer = cabling.ports.get(hello.sender), cabling.ports.get(end)
         if not port or not peer:
@@ -85,8 +91,12 @@ class View:
             if occupied := [side.end for side in (port, peer) if self.has_hosts(side.end)]:
                 for each in occupied:
                     self.hosts.contest(each, now_ns)
-            elif cabling.heard(port, peer, hello.sent_ns, (hello.frames_sent, frames_received), now_ns):
-                return port.end[0]
+            else:
+                crossed = cabling.heard(
+                    port, peer, hello.sent_ns, (hello.frames_sent, frames_received), now_ns
+                )
+                self._keep_metered(port.end[0], crossed > 0, now_ns)
+                return port.end[0] if crossed else None
         return None
 
     def observe(self, report: Report, now_ns: int) -> tuple[list[str], bool]:
@@ -95,16 +105,39 @@ class View:
         _, begins = self.traffic.observe(report, now_ns)
         switches = [self.name_of[hop.node] for hop in hops if hop.node in self.name_of]
         cabling.watch(switches, now_ns)
-        crossed = [
-            (port, hop)
-            for hop in hops[:-1]
-            if (port := cabling.ports.get((self.name_of.get(hop.node, ""), hop.egress_port)))
-        ]
-        base_us = max(min([hop.latency_us for hop in hops]), cabling.lateness_ns // US)
-        cabling.changed |= cabling.health.sampled(crossed, base_us, 2 * self.traffic.sample_ns, now_ns)
+        samples, left_ns = [], now_ns - hops[-1].latency_us * US
+        for hop in hops[-2::-1]:
+            if port := cabling.ports.get((self.name_of.get(hop.node, ""), hop.egress_port)):
+                samples.append(Sample(port, hop, left_ns))
+            left_ns -= hop.latency_us * US
+        base_us = max(min([hop.latency_us for hop in hops]), cabling.patience.lateness_ns // US)
+        for port in cabling.health.sampled(samples, base_us, 2 * self.traffic.sample_ns, now_ns):
+            self._meter(port.end[0], [port], now_ns)
         if begins:
             self.thresholds.burst_began(hops, now_ns)
         return switches, begins
+
+    def _keep_metered(self, switch: str, is_busy: bool, now_ns: int) -> None:
+        """A slow cable is told by what it sent since before its backlog, so that must have been read."""
+        last_ns = self._metered_ns.get(switch)
+        if last_ns is None or (is_busy and now_ns - last_ns > self.cabling.patience.check_ns // 2):
+            self._metered_ns[switch] = now_ns
+            ports = [self.cabling.ports[switch, number] for number in self.switches[switch].ports]
+            self._meter(switch, [port for port in ports if not port.reserved], now_ns)
+
+    def _meter(self, switch: str, ports: Sequence[Port], asked_ns: int) -> None:
+        def answered(entities: Sequence[p4r.Entity], now_ns: int) -> None:
+            for entity in entities:
+                port, sent = (
+                    self.cabling.ports[switch, entity.counter_entry.index.index],
+                    entity.counter_entry.data,
+                )
+                wire_bytes = sent.byte_count + WIRE_OVERHEAD_BYTES * sent.packet_count
+                self.cabling.changed |= self.cabling.health.sent(port, wire_bytes, asked_ns, now_ns)
+
+        self._request(
+            Read(switch, [self.pipeline.counter("port_sent", port.end[1]) for port in ports], answered)
+        )
 
     def _send(self, end: End, frame: bytes, as_received: bool = False) -> None:
         self._request(Send(end[0], self.pipeline.packet_out(frame, end[1], as_received)))
@@ -114,6 +147,17 @@ class View:
             then(entities[0].counter_entry.data.packet_count, now_ns)
 
         self._request(Read(end[0], [self.pipeline.counter("port_received", end[1])], answered))
+
+    def _count_unsent(self, end: End, then: Callable[[int, int], None]) -> None:
+        def answered(entities: Sequence[p4r.Entity], now_ns: int) -> None:
+            frames = {
+                self.pipeline.counter_name(e.counter_entry): e.counter_entry.data.packet_count
+                for e in entities
+            }
+            then(frames["port_queued"] - frames["port_sent"], now_ns)
+
+        counters = [self.pipeline.counter(name, end[1]) for name in ("port_queued", "port_sent")]
+        self._request(Read(end[0], counters, answered))
 
 
 def _check(switches: Sequence[SwitchSpec], options: Options, pipeline: Pipeline) -> None:
