@@ -135,8 +135,9 @@ class Hosts:
         by_port = not (is_shared and host.mac in self._answering)
         if is_shared and by_port:
             self._calls.ask(host.mac, host.ip, host.end)
+        gap_ns = max(SECOND, 3 * self._cabling.patience_ns)  # one asking is up to three frames
         # With no earlier count it may have sent a moment ago, and no count is -1.
-        call = Call(host.mac, host.ip, host.end, SECOND, self._aged, by_port, self._frames.get(host.mac, -1))
+        call = Call(host.mac, host.ip, host.end, gap_ns, self._aged, by_port, self._frames.get(host.mac, -1))
         self._ageing[host.end] = call
         self._calls.start(call, now_ns)
 
