@@ -5,15 +5,21 @@ Compiled code here owns no memory: it works on records at addresses that Python 
 """
 
 import functools
+import pickle
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
+from numba.core.caching import NullCache
+from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 
-from ttp_native.cache import cache_root, content_key
+from ttp_native import cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,31 +39,55 @@ def inline(function: F) -> F:
 
 def entry_point(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    return cast(F, _cached(numba.njit(cache=True, nogil=True, **_OPTIONS), function))
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _CodeCache(function)
+    return cast(F, dispatcher)
 
 
 def callback(function: Callable[..., int]) -> Any:
     """Compile a function of integers now, for `memory.call` to reach through the result's `address`."""
-    signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
-    return _cached(numba.cfunc(signature, cache=True, _nrt=False, error_model="numpy"), function)
+    return _c_function(function, (numba.int64,) * function.__code__.co_argcount, numba.int64)
 
 
 def record_callback(function: Callable[[Any], None], dtype: Any) -> Any:
     """Like `callback`, for a function of one record. `memory.call` passes it the record's address."""
-    signature = numba.void(numba.from_dtype(dtype))
-    return _cached(numba.cfunc(signature, cache=True, _nrt=False, error_model="numpy"), function)
+    return _c_function(function, (numba.from_dtype(dtype),), numba.void)
 
 
-def _cached(decorator: Callable[[Any], Any], function: Any) -> Any:
-    # Numba checks only the entry point's own file for changes, so an edited callee or constant would
-    # leave stale code in use. A folder named after all the sources makes that impossible.
-    sources = sorted(map(_read, _reachable_files(function.__code__.co_filename)))
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_root() / "numba" / content_key(sources))
-    try:
-        return decorator(function)
-    finally:
-        numba.config.CACHE_DIR = previous
+def _c_function(function: Any, arguments: tuple[Any, ...], result: Any) -> Any:
+    compiled: Any = CFunc(function, (arguments, result), {}, {"_nrt": False, "error_model": "numpy"})
+    compiled._cache = _CodeCache(function)
+    compiled.compile()
+    return compiled
+
+
+class _CodeCache(NullCache):  # type: ignore[misc]
+    """Takes the place of Numba's cache, which fails on a damaged file or a full disk.
+
+    That one also checks only the function's own file for changes, so an edited callee or constant would
+    leave stale code in use. Here the code is named after all its sources.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self._sources = sorted(map(_read, _reachable_files(function.__code__.co_filename)))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        stored = cache.load(self._name(signature, context.codegen()))
+        return CompileResult._rebuild(context, *pickle.loads(stored)) if stored else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not compiled.library.has_dynamic_globals:  # addresses that only this process has
+            cache.store(self._name(signature, compiled.codegen), dumps(compiled._reduce()))
+
+    def _name(self, signature: Any, codegen: Any) -> str:
+        function, code = self._function, self._function.__code__
+        place = function.__module__, function.__qualname__, code.co_filename, code.co_firstlineno
+        compiler = sys.version, numba.__version__, llvmlite.__version__, codegen.magic_tuple()
+        closure = dumps([cell.cell_contents for cell in function.__closure__ or ()])
+        facts = repr((place, compiler, signature)).encode()
+        return f"functions/{cache.content_key([facts, code.co_code, closure, *self._sources])}"
 
 
 def _reachable_files(start: str) -> set[str]:

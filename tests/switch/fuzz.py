@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+import os
 import random
 import sys
 import tempfile
@@ -11,7 +12,6 @@ from pathlib import Path
 
 from tests.switch import support
 from tests.switch.paths import frames_in_use
-from ttp_switch import pipeline as pipeline_module
 from ttp_switch.errors import EntryError, ProgramError
 from ttp_switch.externs import MeterRates
 from ttp_switch.frames import FramePool
@@ -152,7 +152,7 @@ if __name__ == "__main__":
     ]
     outcomes = Counter()
     with tempfile.TemporaryDirectory() as folder:
-        pipeline_module.cache_root = lambda: Path(folder)
+        os.environ["TTPFABRIC_CACHE"] = folder
         for each in range(first, first + count):
             print(f"\rseed {each}", end="", flush=True)
             outcomes[try_damaged(texts[each % len(texts)], each, 200)] += 1

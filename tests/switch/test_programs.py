@@ -10,7 +10,6 @@ import pytest
 
 from tests.switch import fuzz, support
 from ttp_p4.build import source_hash
-from ttp_switch import pipeline
 from ttp_switch.codegen import machine
 from ttp_switch.errors import ProgramError
 from ttp_switch.pipeline import Pipeline
@@ -22,7 +21,7 @@ TAGGED_FRAME = TTP_FRAME[:12] + bytes.fromhex("88b5 28 0000 000000000201 9ac6 07
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "cache_root", lambda: tmp_path)
+    monkeypatch.setenv("TTPFABRIC_CACHE", str(tmp_path))
     return tmp_path / "pipelines"
 
 
