@@ -166,7 +166,7 @@ class Switch:
         ring, taken = self._state.bytes_of(program.digest_ring), []
         for count in range(self.record["digests_taken"], self.record["digests_made"]):
             slot = ring[count % records.DIGEST_SLOTS * program.digest_bytes :]
-            digest = program.digests_by_id[int.from_bytes(slot[:LIST_ID_BYTES], "little")]
+            digest = program.digests[int.from_bytes(slot[:LIST_ID_BYTES], "little")]
             values = (slot[at : at + storage_bytes(field.bits)] for field, at in digest.places)
             taken.append((digest.name, tuple(int.from_bytes(value, "little") for value in values)))
         self.record["digests_taken"] += len(taken)

@@ -59,7 +59,7 @@ class Client:
     def send(self, **update):
         self._outbox.put(p4r.StreamMessageRequest(**update))
 
-    def receive(self, timeout_s=20):
+    def receive(self, timeout_s=TIMEOUT_S):
         """The stream's next message; None when it ends."""
         return self._inbox.get(timeout=timeout_s)
 

@@ -99,6 +99,7 @@ WRITES = {
     "empty value": ([insert(m.host(b""))], INVALID),
     "field twice": ([insert(rule(m.optional(1), m.optional(2)))], INVALID),
     "is_const set": ([insert(m.host(1, is_const=True))], INVALID),
+    "is_const in a delete": ([insert(m.host(1)), delete(m.host(1, is_const=True))], INVALID),
     "constant entries": ([insert(entry("fixed", m.ternary(1, 1), action=FORWARD, priority=1))], DENIED),
     "entry of an absent member": ([insert(spread({"action_profile_member_id": 1}))], Code.NOT_FOUND),
     "member in a group": (
@@ -133,7 +134,7 @@ WRITES = {
 # Here BMv2 departs from the specification, mostly by answering UNKNOWN, or lacks the entity.
 BMV2_DIFFERS = {
     *("range of everything", "empty value", "is_const set", "group without a selector", "port past the last"),
-    *("table full", "empty entity", "constant entries", "index past the end"),
+    *("is_const in a delete", "table full", "empty entity", "constant entries", "index past the end"),
     *("member in a group", "member in an entry", "group in an entry"),
     *("entry of an absent member", "counter of an absent entry"),
     *("register too wide", "value set too large", "value twice in a set"),

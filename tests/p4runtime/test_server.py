@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -98,6 +99,26 @@ def test_each_role_has_its_own_primary(primary, connect):
     other = connect(election_id=1, role="monitor")
     assert (news(other.first_answer), other.first_answer.role.name) == ((Code.OK, 1), "monitor")
     assert other.write([insert(m.host(1))]) == primary.write([insert(m.host(2))]) == [Code.OK]
+
+
+def test_a_role_that_nobody_has_bid_for_is_not_found(primary):
+    primary.role = "nobody's"
+    with refused(Status.NOT_FOUND, "nobody's"):
+        primary.write([insert(m.host(1))])
+    with refused(Status.NOT_FOUND, "nobody's"):
+        primary.set_pipeline(m.PROGRAM)
+
+
+def test_the_json_may_come_in_bmv2s_wrapper_and_is_read_back_so(connect):
+    # P4DeviceConfig is {bool reassign = 1; bytes device_data = 3}, and these messages have such fields.
+    wrapped = p4r.Update(type=1).SerializeToString() + p4r.Role(name=m.PROGRAM.json).SerializeToString()
+    client = connect()
+    client.set_pipeline(SimpleNamespace(p4info=m.PROGRAM.p4info, json=wrapped))
+    assert client.write([insert(m.host(1))]) == [Code.OK]
+    assert client.get_pipeline().config.p4_device_config == wrapped
+    for damaged in (wrapped[:-1], wrapped[:2], b"\x18\x01"):
+        with refused(Status.INVALID_ARGUMENT, "not BMv2 JSON"):
+            client.set_pipeline(SimpleNamespace(p4info=m.PROGRAM.p4info, json=damaged))
 
 
 def test_a_bad_bid_ends_the_stream(primary, connect):

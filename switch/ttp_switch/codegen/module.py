@@ -270,7 +270,7 @@ def _make_digest(stage: Stage) -> None:
         with stage.when(has_room):
             position = stage.bitwise("and", made, DIGEST_SLOTS - 1)
             slot = stage.offset(stage.state(program.digest_ring), position, program.digest_bytes)
-            _save(stage, slot, DIGEST_LIST, program.digests_by_id)
+            _save(stage, slot, DIGEST_LIST, program.digests)
             record.increase("digests_made", 1)
 
 

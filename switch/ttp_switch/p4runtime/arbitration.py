@@ -44,6 +44,8 @@ class Arbiter:
 
     def check_primary(self, request: p4r.WriteRequest | p4r.SetForwardingPipelineConfigRequest) -> None:
         self.check_device(request.device_id)
+        if request.role and request.role not in self._roles:
+            raise P4RuntimeError(Code.NOT_FOUND, f"no client has bid for the role {request.role!r}")
         primary = self._roles.get(request.role, _Role()).primary
         if not primary or primary.election_id != _election_id(request):
             raise P4RuntimeError(Code.PERMISSION_DENIED, "only the primary client may change the switch")

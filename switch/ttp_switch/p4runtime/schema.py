@@ -70,8 +70,9 @@ class Schema:
             _named(program.meters, meter.preamble.name, "meter")
         for register in self.registers.values():
             _named(program.registers, register.name, "register")
+        digests = {digest.name: digest for digest in program.digests.values()}
         for digest in self.digests.values():
-            _named(program.digests, digest.name, "digest")
+            _named(digests, digest.name, "digest")
         for value_set in self.value_sets.values():
             _named(program.value_sets, value_set.name, "value set")
         self._checked = pipeline

@@ -8,6 +8,7 @@ from typing import Any
 import grpc
 from finsy.proto import p4r, p4r_grpc, rpc_status
 
+from ttp_switch.codegen.machine import MAX_COMPILE_S
 from ttp_switch.p4runtime.arbitration import Client
 from ttp_switch.p4runtime.errors import Code, P4RuntimeError, UpdateError
 from ttp_switch.p4runtime.service import Service
@@ -26,8 +27,11 @@ class ServerError(ValueError):
 
 async def start_server(service: Service, address: str, tls: Tls | None = None) -> tuple[Any, str]:
     """Start serving at `host:port` or `unix:path`. Gives the server, and the address with port 0 resolved."""
-    # By default gRPC lets two servers share a port, and gives each some of the clients.
-    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_REQUEST_BYTES)]
+    options = [
+        ("grpc.so_reuseport", 0),  # or two servers could share a port, and each get some of the clients
+        ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+        ("grpc.server_max_unrequested_time_in_server", MAX_COMPILE_S),  # calls wait while a switch starts
+    ]
     server = grpc.aio.server(options=options)
     p4r_grpc.add_P4RuntimeServicer_to_server(_Servicer(service), server)  # type: ignore[arg-type]
     try:

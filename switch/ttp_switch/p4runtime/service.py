@@ -11,9 +11,11 @@ from finsy.proto import p4i, p4r
 from ttp_switch.errors import ProgramError
 from ttp_switch.p4runtime.arbitration import Arbiter, Client
 from ttp_switch.p4runtime.device import Device
+from ttp_switch.p4runtime.device_config import program_text
 from ttp_switch.p4runtime.errors import Code, P4RuntimeError, UpdateError, invalid
 from ttp_switch.p4runtime.reconcile import copy_state
 from ttp_switch.p4runtime.schema import Schema
+from ttp_switch.p4runtime.translation import with_program_widths
 from ttp_switch.pipeline import Pipeline
 
 _Set, _Get = p4r.SetForwardingPipelineConfigRequest, p4r.GetForwardingPipelineConfigRequest
@@ -78,10 +80,11 @@ class Service:
     async def _prepare(self, config: p4r.ForwardingPipelineConfig) -> Device:
         if not config.HasField("p4info") or not config.p4_device_config:
             raise invalid("a config needs a P4Info, and p4c's BMv2 JSON as its p4_device_config")
-        schema = _schema(config.p4info.SerializeToString(deterministic=True))
         try:
             loop = asyncio.get_running_loop()
-            pipeline = await loop.run_in_executor(_compiler, _pipeline, config.p4_device_config)
+            pipeline = await loop.run_in_executor(_compiler, _pipeline, program_text(config.p4_device_config))
+            p4info = with_program_widths(config.p4info, pipeline.program)
+            schema = _schema(p4info.SerializeToString(deterministic=True))
             return self._chassis.new_device(pipeline, schema)
         except ProgramError as error:
             raise invalid(str(error)) from None

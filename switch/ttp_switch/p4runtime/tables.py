@@ -203,6 +203,8 @@ class Tables:
             raise invalid("a default entry can be modified, but not inserted or deleted")
         if change == _DELETE:
             table = find(self._tables, message.table_id, "table")
+            if message.is_const:
+                raise invalid(f"this write to {table.info.name} cannot set is_const")
             table.delete(table.info.identify(message))
             return
         entry = self._decode(message)

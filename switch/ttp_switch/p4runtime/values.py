@@ -72,6 +72,12 @@ def checked_bits(bits: int, name: str) -> int:
     return bits
 
 
+def translated_bits(translation: p4t.P4NewTypeTranslation, name: str) -> int:
+    if translation.HasField("sdn_string"):
+        raise invalid(f"P4Info: {name} is translated to a string, and the switch takes only numbers")
+    return checked_bits(translation.sdn_bitwidth, name)
+
+
 def data_type(spec: p4t.P4DataTypeSpec, types: p4t.P4TypeInfo, name: str) -> DataType:
     """Resolve a P4Info type, or refuse it."""
     nodes = 0
@@ -97,8 +103,11 @@ def data_type(spec: p4t.P4DataTypeSpec, types: p4t.P4TypeInfo, name: str) -> Dat
             underlying = types.serializable_enums[spec.serializable_enum.name].underlying_type
             return DataType("bit", checked_bits(underlying.bitwidth, name))
         if kind == "new_type" and spec.new_type.name in types.new_types:
-            return resolve(types.new_types[spec.new_type.name].original_type, depth + 1)
-        raise invalid(f"P4Info: the switch does not support the type of {name} ({kind or 'translated'})")
+            new_type = types.new_types[spec.new_type.name]
+            if new_type.HasField("translated_type"):
+                return DataType("bit", translated_bits(new_type.translated_type, name))
+            return resolve(new_type.original_type, depth + 1)
+        raise invalid(f"P4Info: the switch does not support the type of {name} ({kind})")
 
     return resolve(spec, 0)
 

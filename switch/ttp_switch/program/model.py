@@ -137,8 +137,8 @@ class Program:
         self.field_lists: dict[int, FieldList] = index(
             document.get("field_lists"), "field list", read_list, "id"
         )
-        self.digests: dict[str, FieldList] = index(document.get("learn_lists"), "digest", read_list)
-        self.digests_by_id = {digest.identity: digest for digest in self.digests.values()}
+        # p4c lists a digest once for each place that sends it, always under the same name.
+        self.digests: dict[int, FieldList] = index(document.get("learn_lists"), "digest", read_list, "id")
         self.calculations = as_it_is("calculations", "calculation")
         self.checksums = as_it_is("checksums", "checksum")
         self.parser = find(as_it_is("parsers", "parser"), "parser", "parser named")
