@@ -1,9 +1,15 @@
 """`ttpfabric switch`, on capture files."""
 
+import os
 import signal
+import socket
 import struct
+import subprocess
 import sys
 import time
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from scapy.utils import RawPcapReader
@@ -11,7 +17,7 @@ from scapy.utils import RawPcapReader
 from tests.live_switch.commands import switch_process
 from tests.p4runtime import messages as m
 from tests.p4runtime.client import Client
-from tests.support import ttpfabric
+from tests.support import command, eventually, ttpfabric
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="live switches need Linux")
 
@@ -75,6 +81,37 @@ def test_the_queue_flags_limit_a_port(tmp_path):
         with RawPcapReader(str(tmp_path / "a_out.pcap")) as reader:
             first, second, *_ = (stamp.sec + stamp.usec / 1e6 for _, stamp in reader)
     assert second - first >= 0.999
+
+
+def test_with_an_empty_cache_it_listens_before_it_compiles_and_calls_wait(tmp_path):
+    """p4lang/tutorials gives a switch 10 s to listen, and programs it at once."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        host, port = free.getsockname()
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex((host, port)) == 0
+
+    argv = command("switch", JSON, "--device-id=1", "--cpu-port=255", f"--grpc-server-addr={host}:{port}")
+    with subprocess.Popen(argv, env=os.environ | {"TTPFABRIC_CACHE": str(tmp_path)}) as process:
+        try:
+            eventually(is_listening)
+            assert list(tmp_path.glob("functions/*")) == []
+            with Client(f"{host}:{port}") as client:
+                client.set_pipeline(m.PROGRAM)
+                client.send(packet=m.packet_out(b"\0\0frame", port=m.CPU_PORT))
+                assert client.receive().packet.payload == b"frame"
+            assert list(tmp_path.glob("functions/*"))
+        finally:
+            process.terminate()
+
+
+def test_a_script_with_grpc_in_its_name_is_the_switch_and_has_a_version():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    (target,) = [target for name, target in project["scripts"].items() if "grpc" in name]
+    code = f"import pkgutil; pkgutil.resolve_name({target!r})()"
+    printed = subprocess.check_output([sys.executable, "-c", code, "--version"], text=True)
+    assert printed == f"{version('ttpfabric')}-ttpfabric\n"
 
 
 @pytest.mark.parametrize(

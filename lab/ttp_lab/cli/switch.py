@@ -48,6 +48,8 @@ def switch(context: typer.Context) -> None:
         else None,
         use_files=flags.use_files is not None,
         capture_folder=flags.pcap,
+        queue_rate=flags.queue_rate,
+        queue_depth=flags.queue_depth,
     )
     try:
         pipeline = None if flags.no_p4 else Pipeline(_read(flags.json))
@@ -58,17 +60,21 @@ def switch(context: typer.Context) -> None:
     with SwitchHost() as host:
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, lambda *_: stopping.set())
-        live = host.add(config)
-        for port in config.ports:
-            live.set_port(port, rate=flags.queue_rate, depth=flags.queue_depth)
-        if pipeline:
-            live.run_without_p4info(pipeline)
+        live = host.add(config, pipeline)
         print(f"Serving P4Runtime for device {config.device_id} at {live.address}", flush=True)
         if config.use_files and not stopping.wait(flags.use_files):
             live.play_files()
         stopping.wait()
         if lost := host.lost_frames():
             print(f"ttpfabric: {lost:,} frames were lost for being too long or too many", file=sys.stderr)
+
+
+def main() -> None:
+    """`ttpfabric-switch-grpc`, for launchers that want one executable with `grpc` in its name."""
+    from ttp_lab import cli
+
+    sys.argv.insert(1, "switch")
+    cli.main()
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -94,6 +100,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 
 def _parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
     parser = argparse.ArgumentParser(
         "ttpfabric switch",
         usage="%(prog)s [options] [JSON] [-- options]",
@@ -103,6 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("json", nargs="?", type=Path, metavar="JSON", help="p4c's output, run until a client sets a pipeline")
+    add("-v", "--version", action="version", version=f"{version('ttpfabric')}-ttpfabric")
     add("--no-p4", action="store_true", help="start without a program")
     add(
         "-i",

@@ -34,6 +34,8 @@ class LiveChassis:
         self._readers: dict[int, pcap.Reader] = {}
         self._writers: list[pcap.Writer] = []
         self._reported: set[str] = set()
+        for port in config.ports:
+            self.set_port(port, config.queue_rate, config.queue_depth)
         if config.cpu_port is not None:
             self.node.lanes["is_cpu"][config.cpu_port] = True
         if config.use_files:

@@ -18,6 +18,7 @@ class SwitchConfig:
 
     `interfaces` names each port's network interface. With `use_files`, interface X is instead the
     pair of files X_in.pcap and X_out.pcap. `capture_folder` gets such a pair for each real interface.
+    Every port starts with `queue_rate` and `queue_depth`, as if `LiveSwitch.set_port` had given them.
     """
 
     interfaces: dict[int, str] = field(default_factory=dict)
@@ -31,6 +32,8 @@ class SwitchConfig:
     tls: Tls | None = None
     use_files: bool = False
     capture_folder: Path | None = None
+    queue_rate: int | None = None
+    queue_depth: int | None = None
 
     def __post_init__(self) -> None:
         for port in [*self.ports, self.drop_port]:

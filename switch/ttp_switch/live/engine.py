@@ -1,6 +1,7 @@
 """Python's handle on the compiled loop: its thread, its lock, and what it is to serve."""
 
 import contextlib
+import gc
 import os
 import select
 import threading
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ttp_native import libc
+from ttp_native import cache, libc
 from ttp_native.memory import address_of, allocate
 from ttp_switch.frames import FramePool
 from ttp_switch.live import forwarding
@@ -50,9 +51,7 @@ class Engine:
         self._to_python, self._from_python = Mailbox(state["to_python"]), Mailbox(state["from_python"])
         self._wire: Wire | None = None
         self._thread: threading.Thread | None = None
-        forwarding.run(
-            address_of(self._memory)
-        )  # one empty round, to have it compiled before any frame waits
+        self._is_compiled = False
 
     def __enter__(self) -> None:
         libc.lock_from_python(self._turnstile)
@@ -96,6 +95,7 @@ class Engine:
     def serve(self, nodes: Iterable[Node]) -> None:
         """Serve exactly these from now on. On return the loop has let go of any that has no switch."""
         self._stop()
+        self._compile()
         lanes = np.concatenate([np.empty(0, LANE), *(node.lanes for node in nodes)])
         addresses = lanes["node"] + NODE.fields["lanes"][1] + lanes["number"] * LANE.itemsize  # type: ignore[index]
         interfaces = lanes["link"]["interface"]
@@ -118,6 +118,15 @@ class Engine:
             self._wire.close()
         os.close(self.bell)
         os.close(self._own_bell)
+
+    def _compile(self) -> None:
+        """Make one empty round, which takes seconds unless the loop's code is in the cache."""
+        if not self._is_compiled:
+            with cache.taking_turns("forwarding"):
+                forwarding.run(address_of(self._memory))
+            # A collection that went through all of Numba's objects during a write would hold up the frames.
+            gc.freeze()
+            self._is_compiled = True
 
     def _list(self, field: str, count_field: str, values: Any) -> None:
         self._state[field][: len(values)] = values

@@ -1,11 +1,11 @@
 """Many live switches in one process: one thread forwards their frames, another serves their P4Runtime."""
 
 import asyncio
-import gc
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Self, TypeVar
 
+from ttp_switch.errors import ProgramError
 from ttp_switch.live.carrier import CarrierWatch
 from ttp_switch.live.chassis import LiveChassis
 from ttp_switch.live.config import ConfigError, PortStats, SwitchConfig
@@ -38,10 +38,6 @@ class LiveSwitch:
     def port_stats(self) -> dict[int, PortStats]:
         return self._host._call(self._chassis.port_stats)
 
-    def run_without_p4info(self, pipeline: Pipeline) -> None:
-        """Forward by the program's own entries, until a client sets a pipeline."""
-        self._host._call(lambda: self._chassis.run(self._chassis.new_switch(pipeline)))
-
     def play_files(self) -> None:
         """Start reading the input files of a switch that has `use_files`."""
         self._host._call(self._chassis.queue_files)
@@ -61,8 +57,6 @@ class SwitchHost:
         self._thread = threading.Thread(target=self._loop.run_forever, name="p4runtime", daemon=True)
         self._thread.start()
         self._carriers = self._call(CarrierWatch, self._check_carriers)
-        # A collection that went through all of Numba's objects during a write would hold up the frames.
-        gc.freeze()
 
     def __enter__(self) -> Self:
         return self
@@ -70,9 +64,12 @@ class SwitchHost:
     def __exit__(self, *_: Any) -> None:
         self.close()
 
-    def add(self, config: SwitchConfig) -> LiveSwitch:
-        """Start a switch with no pipeline."""
-        return self._await(self._add(config))
+    def add(self, config: SwitchConfig, pipeline: Pipeline | None = None) -> LiveSwitch:
+        """Start a switch. With a pipeline, it forwards by the program's own entries until a client sets one.
+
+        It listens before the forwarding loop is compiled. Calls and frames wait for that, and are not lost.
+        """
+        return self._await(self._add(config, pipeline))
 
     def remove(self, switch: LiveSwitch) -> None:
         """Stop a switch. Adding its config again reboots it empty."""
@@ -91,7 +88,7 @@ class SwitchHost:
         self._loop.close()
         self._engine.close()
 
-    async def _add(self, config: SwitchConfig) -> LiveSwitch:
+    async def _add(self, config: SwitchConfig, pipeline: Pipeline | None) -> LiveSwitch:
         async with self._changing:
             chassis = LiveChassis(config, self._engine)
             self._check_free(chassis)
@@ -99,7 +96,9 @@ class SwitchHost:
             switch._server, switch.address = await start_server(switch._service, config.address, config.tls)
             try:
                 chassis.open_ports()
-            except (ConfigError, OSError):
+                if pipeline:
+                    chassis.run(chassis.new_switch(pipeline))
+            except (ConfigError, ProgramError, OSError):
                 await switch._server.stop(None)
                 chassis.close_ports()
                 raise
