@@ -25,6 +25,8 @@ RETRY_S = 0.25
 SPLIT_S = 1.0
 """How long the switches may be divided between two controllers, as they are during a takeover."""
 PACKET_QUEUE = 4096
+MAX_BATCH = 200
+"""A refusal lists every item of its batch in gRPC's metadata, of which finsy takes only 64 KB."""
 _NO_PROXY = "no_grpc_proxy"
 BEAT_S, MISSED_BEATS = 1.0, 5
 """The primary shows each switch that it is alive this often, and is replaced after missing so many."""
@@ -229,13 +231,34 @@ class Transport:
             if isinstance(request, Read):
                 entities = await _read(switch, request.entities)
             else:
-                await switch.write(request.updates)
+                await _write(switch, request.updates)
         except finsy.P4ClientError as error:
             self.call(functools.partial(self.controller.failed, request, str(error).strip()))
         else:
             self.call(functools.partial(self.controller.answered, request, entities))
 
 
+def _batches(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[start : start + MAX_BATCH] for start in range(0, len(items), MAX_BATCH)]
+
+
+async def _write(switch: finsy.Switch, updates: Sequence[p4r.Update]) -> None:
+    """As in one batch, a refused update does not hold back the later ones. Raises the first refusal."""
+    refusals = []
+    for batch in _batches(updates):
+        try:
+            await switch.write(batch)
+        except finsy.P4ClientError as error:
+            refusals.append(error)
+            if not error.details:  # it is the call that failed, and not some of its updates
+                break
+    if refusals:
+        raise refusals[0]
+
+
 async def _read(switch: finsy.Switch, entities: Sequence[p4r.Entity]) -> list[p4r.Entity]:
-    answers: Any = switch.read(entities)  # finsy's overloads mistype the generator
-    return [entity.encode(switch.p4info) async for entity in answers]
+    found = []
+    for batch in _batches(entities):
+        answers: Any = switch.read(batch)  # finsy's overloads mistype the generator
+        found += [entity.encode(switch.p4info) async for entity in answers]
+    return found
