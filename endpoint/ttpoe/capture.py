@@ -5,11 +5,12 @@ import struct
 import zlib
 from collections.abc import Iterator
 from io import BufferedIOBase, BufferedReader
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 MAX_RECORD_BYTES = 1 << 24
 
 _ETHERNET, _COOKED, _COOKED_V2 = 1, 113, 276
+_MAC_BYTES = 6
 _GZIP = b"\x1f\x8b"
 #: The byte order, and the ticks in a second.
 _PCAP_MAGICS = {
@@ -29,6 +30,17 @@ Frame = tuple[float, bytes, int]
 
 class CaptureError(ValueError):
     """A file that is not a whole capture of Ethernet frames."""
+
+
+class CookedFrame(bytes):
+    """A frame from Linux's `any` interface, which records no destination. Zeros hold its place."""
+
+    has_source: bool
+
+    def __new__(cls, source: bytes, source_bytes: int, rest: bytes) -> Self:
+        frame = super().__new__(cls, bytes(_MAC_BYTES) + source + rest)
+        frame.has_source = source_bytes == _MAC_BYTES  # a tunnel's frames have no MAC address at all
+        return frame
 
 
 class _Interface(NamedTuple):
@@ -63,13 +75,12 @@ def _take(source: BufferedIOBase, size: int) -> bytes:
 
 
 def _as_ethernet(link_type: int, time_s: float, data: bytes, length: int) -> Frame:
-    """A capture on Linux's `any` interface lacks the destination, which becomes zeros."""
     if link_type == _ETHERNET:
         return time_s, data, length
     if link_type == _COOKED:
-        return time_s, bytes(6) + data[6:12] + data[14:], length - 2
+        return time_s, CookedFrame(data[6:12], int.from_bytes(data[4:6]), data[14:]), length - 2
     if link_type == _COOKED_V2:
-        return time_s, bytes(6) + data[12:18] + data[:2] + data[20:], length - 6
+        return time_s, CookedFrame(data[12:18], int.from_bytes(data[11:12]), data[:2] + data[20:]), length - 6
     raise CaptureError(f"link type {link_type} is not Ethernet")
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from ttpoe import fabric, wire
+from ttpoe.capture import CookedFrame
 from ttpoe.wire import Opcode
 
 Fields = dict[str, Any]
@@ -51,6 +52,8 @@ def _unpack(layout: fabric.Layout, frame: bytes, offset: int) -> tuple[Fields, i
 def _ethernet(frame: bytes, offset: int, fields: Fields) -> None:
     fields["src"] = frame[offset + 6 : offset + 12].hex(":")
     fields["dst"] = frame[offset : offset + 6].hex(":")
+    if not offset and isinstance(frame, CookedFrame):
+        fields["src"], fields["dst"] = fields["src"] if frame.has_source else None, None
     (ether_type,) = _SHORT.unpack_from(frame, offset + 12)
     offset += wire.ETHERNET_BYTES
     while ether_type in _VLAN_TYPES:
@@ -139,9 +142,15 @@ def _dotted(*ports: int) -> str:
     return ".".join(map(str, ports))
 
 
+def _node(number: int | None) -> str:
+    """What stands for a MAC address that the capture lacks."""
+    return "?" if number is None else f"node {number:06x}"
+
+
 def describe(fields: Fields) -> str:
     """One line for a person."""
-    line = f"{fields.get('src_ip') or fields['src']} > {fields.get('dst_ip') or fields['dst']}"
+    source = fields.get("src_ip") or fields["src"] or _node(fields["src_node"])
+    line = f"{source} > {fields.get('dst_ip') or fields['dst'] or _node(fields['dst_node'])}"
     if fields["opcode"]:
         line += f" {fields['opcode']:<11} vc={fields['vc']} txid={fields['txid']} rxid={fields['rxid']}"
         if fields["payload_len"]:

@@ -61,6 +61,22 @@ def test_every_kind_of_file_reads_alike(tmp_path):
         assert essentials(decoded(path)) == essentials(decoded(BASIC)) * (2 if index == 1 else 1)
 
 
+@pytest.mark.parametrize("link_type", [113, 276])
+@pytest.mark.parametrize(("address_bytes", "source"), [(6, "98:ed:5c:00:00:07"), (0, None)])
+def test_an_address_that_a_cooked_capture_lacks_is_not_invented(tmp_path, link_type, address_bytes, source):
+    frame, path = capture("basic-vc0")[0][0], tmp_path / "capture"
+    address = bytes.fromhex("98ed5c000007")[:address_bytes]
+    heads = {
+        113: struct.pack("!HHH8s2s", 0, 1, address_bytes, address, frame[12:14]),
+        276: struct.pack("!2s2xIHBB8s", frame[12:14], 2, 1, 0, address_bytes, address),
+    }
+    path.write_bytes(pcap([heads[link_type] + frame[14:]], link_type=link_type))
+    (fields,), whole = decoded(path), decode_frame(frame)
+    assert (fields["src"], fields["dst"], fields["dst_node"]) == (source, None, whole["dst_node"])
+    shown = source or f"node {whole['src_node']:06x}"
+    assert f"{shown} > node {whole['dst_node']:06x} " in decode(path).stdout
+
+
 def test_times_are_read_at_the_files_resolution(tmp_path):
     frame, path = Ether(capture("basic-vc0")[0][0]), tmp_path / "capture"
     path.write_bytes(pcap([bytes(frame)], magic=0xA1B23C4D))
