@@ -1,6 +1,7 @@
 """What each live target needs of this machine, and how to get what it lacks."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from ttp_lab.live.errors import LiveError
 
 BMV2_PROGRAM = "simple_switch_grpc"
+# The first release that has --priority-queues, and shows a frame the depth of its own queue.
+OLDEST_BMV2 = (1, 15, 1)
 # Program: the Debian and Ubuntu package that has it.
 PACKAGES = {
     "mnexec": "mininet",
@@ -70,6 +73,11 @@ def _bmv2_lacks() -> list[Lack]:
     if "--thrift-port" not in _output(BMV2_PROGRAM, "--help"):
         what = f"a {BMV2_PROGRAM} that starts and has Thrift, which sets its queues"
         return [Lack(what, f"install one configured --with-thrift, {elsewhere}")]
+    version = _output(BMV2_PROGRAM, "--version").strip()
+    if tuple(map(int, re.findall(r"\d+", version.partition("-")[0]))) < OLDEST_BMV2:
+        oldest = ".".join(map(str, OLDEST_BMV2))
+        what = f"BMv2 {oldest} or later, for its priority queues (this is {version or 'of no known version'})"
+        return [Lack(what, f"install a newer one, {elsewhere}")]
     return []
 
 
