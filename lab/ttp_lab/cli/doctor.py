@@ -11,7 +11,7 @@ from ttp_lab.live import needs
 OPTIONAL = {
     "tcpdump": ("capturing a live cable", "apt-get install tcpdump"),
     "ping": ("`pingall` at the prompt", "apt-get install iputils-ping"),
-    "iperf3": ("IP throughput between hosts", "apt-get install iperf3"),
+    "iperf3": ("`iperf` at the prompt", "apt-get install iperf3"),
 }
 
 

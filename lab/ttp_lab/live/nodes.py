@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import mininet.link
+import mininet.log
 import mininet.net
 import mininet.node
 
-from ttp_lab.live import processes
+from ttp_lab.live import iperf, processes
+from ttp_lab.live.errors import LiveError
 from ttp_lab.live.namespace import Namespace
 from ttp_lab.live.state import Claim
 
@@ -58,6 +60,27 @@ class Network(mininet.net.Mininet):  # type: ignore[misc]
         self.addSwitch(
             name, cls=Switch, claim=self._claim, shared=self.switch_namespace, dpid=f"{device_id:x}"
         )
+
+    def iperf(
+        self,
+        hosts: list[Host] | None = None,
+        l4Type: str = "TCP",
+        udpBw: str = "10M",
+        seconds: int = 5,
+        port: int = 5001,
+    ) -> list[str] | None:
+        """Behind `iperf` and `iperfudp`. Mininet's own kills every process of that name on the machine."""
+        client, server = hosts or (self.hosts[0], self.hosts[-1])
+        udp_rate = udpBw if l4Type == "UDP" else None
+        mininet.log.output(f"*** Iperf: testing {l4Type} bandwidth between {client} and {server}\n")
+        try:
+            rates_bps = iperf.measure(client, server, udp_rate, seconds, port)
+        except LiveError as error:
+            mininet.log.error(f"{error}\n")
+            return None
+        result = [*filter(None, [udp_rate]), *(f"{rate / 1e6:.3f} Mbits/sec" for rate in rates_bps)]
+        mininet.log.output(f"*** Results: {result}\n")
+        return result
 
 
 @contextlib.contextmanager
