@@ -57,6 +57,8 @@ def test_a_failure_is_one_line_and_leaves_nothing_running(net, errors):
     before = net.processes()
     assert net.iperf([net["h0"], net["h0"]]) is None
     assert "two different hosts" in errors.pop()
+    assert net.iperf(l4Type="UDP", udpBw="fast") is None
+    assert "'fast' is not a rate" in errors.pop()
     net["h0"].namespace.run("ip", "link", "set", "h0-eth0", "down")
     assert net.iperf() is None
     assert "Network is unreachable" in errors.pop()

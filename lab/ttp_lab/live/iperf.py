@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -20,6 +21,9 @@ def measure(client: Any, server: Any, udp_rate: str | None, seconds: int, port: 
         raise LiveError(f"this needs {PROGRAM}: apt-get install {PROGRAM}")
     if client is server or not (client.IP() and server.IP()):
         raise LiveError("name two different hosts that have IP addresses")
+    # iperf3 would read any other text as 0, which means no limit.
+    if udp_rate and not re.fullmatch(r"\d+(\.\d+)?[kmg]?", udp_rate, re.IGNORECASE):
+        raise LiveError(f"{udp_rate!r} is not a rate in bits a second, like 500K or 10M")
     options = [f"--client={server.IP()}", f"--time={seconds}", f"--connect-timeout={1000 * PATIENCE_S}"]
     options += ["--udp", f"--bitrate={udp_rate}"] if udp_rate else []
     with _running(server, port, "--server", "--one-off", "--forceflush") as serving:
