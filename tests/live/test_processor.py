@@ -62,7 +62,7 @@ def test_rates_are_rounded_down_to_a_step(measured, rate):
 
 @ON_EMBEDDED
 def test_calibration_is_remembered_and_keeps_the_ratio_of_rates(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(calibration, "_folder", lambda: tmp_path)
+    monkeypatch.setattr(calibration, "FOLDER", str(tmp_path))
     monkeypatch.setattr(calibration, "TRIAL_S", 0.3)
     topology = load(f"{SMALL},rate=100G,fabric_rate=400G")
     first, again = calibration.fit(topology, "embedded"), calibration.fit(topology, "embedded")

@@ -10,7 +10,6 @@ import statistics
 import sys
 import time
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import ttp_p4
@@ -20,7 +19,7 @@ from ttp_lab.live.errors import LiveError
 from ttp_lab.live.running import Running
 from ttp_lab.live.traffic import Direction, open_directions
 from ttp_lab.scenario import Scenario
-from ttp_native.cache import cache_root, content_key
+from ttp_native import cache
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
 from ttpoe.live import LinkError
@@ -29,6 +28,7 @@ from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
 TRIAL_S = 1.5
 BURST_FRAMES = 16
 PINGS = 9
+FOLDER = "calibration"
 # Rates go in steps, so that two calibrations of one machine mostly agree.
 RATE_STEPS = (1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0)
 
@@ -54,14 +54,20 @@ class Capacity:
 
 def fit(topology: Topology, target: str) -> Topology:
     """The topology with cables that the target can fill on this machine, with processor time to spare."""
-    cable_pps = capacity(topology, target).saturated_pps / len(topology.planes)
-    return at_rate(topology, target, round_down(cable_pps * PROFILES[target].share))
+    measured = capacity(topology, target)
+    cable_pps = measured.saturated_pps / len(topology.planes)
+    return _scaled(topology, target, round_down(cable_pps * PROFILES[target].share), measured)
 
 
 def at_rate(topology: Topology, target: str, rate_pps: float) -> Topology:
     """With the slowest host cable at this many full frames a second."""
-    delay_ns = capacity(topology, target).delay_ns
-    return topology.scaled(round(rate_pps * FULL_FRAME_BITS), delay_ns, PROFILES[target].buffer_frames)
+    return _scaled(topology, target, rate_pps, capacity(topology, target))
+
+
+def _scaled(topology: Topology, target: str, rate_pps: float, measured: Capacity) -> Topology:
+    return topology.scaled(
+        round(rate_pps * FULL_FRAME_BITS), measured.delay_ns, PROFILES[target].buffer_frames
+    )
 
 
 def round_down(rate_pps: float) -> int:
@@ -74,23 +80,18 @@ def capacity(topology: Topology, target: str) -> Capacity:
     """Measured once and remembered, so that runs that are compared have the same cables."""
     wiring.check(topology)
     needs.require(target)
-    path = _folder() / f"{_key(topology, target)}.json"
-    if not path.exists():
-        print(f"Calibrating {target} for {topology.name} on this machine, once...", file=sys.stderr)
-        draft = path.with_suffix(f".{os.getpid()}")
-        path.parent.mkdir(exist_ok=True)
-        draft.write_text(json.dumps(asdict(_measure(topology, target))))
-        draft.replace(path)
-    return Capacity(**json.loads(path.read_text()))
+    name = f"{FOLDER}/{_key(topology, target)}"
+    if (stored := cache.load(name)) is not None:
+        return Capacity(**json.loads(stored))
+    print(f"Calibrating {target} for {topology.name} on this machine, once...", file=sys.stderr)
+    measured = _measure(topology, target)
+    cache.store(name, json.dumps(asdict(measured)).encode())
+    return measured
 
 
 def forget() -> None:
     """The next run of each fabric calibrates it anew."""
-    shutil.rmtree(_folder(), ignore_errors=True)
-
-
-def _folder() -> Path:
-    return cache_root() / "calibration"
+    shutil.rmtree(cache.cache_root() / FOLDER, ignore_errors=True)
 
 
 def _key(topology: Topology, target: str) -> str:
@@ -106,7 +107,7 @@ def _key(topology: Topology, target: str) -> str:
         len(topology.switches),
         Distances(topology).most_switches,
     )
-    return content_key([repr(facts).encode()])
+    return cache.content_key([repr(facts).encode()])
 
 
 def _measure(topology: Topology, target: str) -> Capacity:
