@@ -29,7 +29,8 @@ services:
   fabric:
     <<: *mininet
     command: >-
-      ttpfabric up --target ${TTPFABRIC_TARGET:-bmv2} --no-controller --no-prompt ${TTPFABRIC_UP---incast}
+      ttpfabric up --target ${TTPFABRIC_TARGET:-bmv2} --no-controller --no-prompt
+      ${TTPFABRIC_UP---topology leaf-spine:leaves=2,spines=2,hosts=4 --incast}
     environment: *state
     ipc: shareable
     shm_size: 256m

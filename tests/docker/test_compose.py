@@ -39,11 +39,11 @@ def test_up_gives_a_healthy_fabric_and_prints_the_dashboards_address(project):
     for service in ("fabric", "controller"):
         assert project.inspect(service)["State"]["Health"]["Status"] == "healthy"
     logs = project.compose("logs")
-    assert f"on {project.target}, 16 hosts" in logs
+    assert f"on {project.target}, 8 hosts" in logs
     assert f"dashboard: http://127.0.0.1:{project.port}/" in logs
     assert not re.search("Error|Traceback|standing by", logs)
     assert "<html" in project.get("/")
-    eventually(lambda: project.status()["cables"] == 32, interval_s=0.5)
+    eventually(lambda: project.status()["cables"] == 4, interval_s=0.5)
 
 
 def test_the_incast_goes_on_and_off_and_the_controller_places_its_links(project):
@@ -55,10 +55,10 @@ def test_the_incast_goes_on_and_off_and_the_controller_places_its_links(project)
 
 
 def test_one_line_gives_a_shell_on_a_host(project):
-    typed = "ip -brief address; ping -c 1 -w 60 10.0.0.16"
+    typed = "ip -brief address; ping -c 1 -w 60 10.0.0.8"
     shown = project.compose("exec", "-T", "fabric", "ttpfabric", "exec", "h0", input=typed)
     assert re.search(r"h0-eth0\S* +UP +10\.0\.0\.1/", shown)
-    assert "bytes from 10.0.0.16" in shown
+    assert "bytes from 10.0.0.8" in shown
 
 
 def test_nothing_listens_but_the_dashboard(project):
@@ -74,10 +74,10 @@ def test_nothing_listens_but_the_dashboard(project):
 
 
 def test_the_fabric_forwards_while_its_controller_is_stopped_and_takes_it_back(project):
-    ping = ("exec", "-T", "fabric", "ttpfabric", "exec", "h0", "ping", "-c", "1", "-w", "60", "10.0.0.16")
+    ping = ("exec", "-T", "fabric", "ttpfabric", "exec", "h0", "ping", "-c", "1", "-w", "60", "10.0.0.8")
     project.compose(*ping)
     project.compose("stop", "controller")
-    assert "bytes from 10.0.0.16" in project.compose(*ping)
+    assert "bytes from 10.0.0.8" in project.compose(*ping)
     project.compose("start", "--wait", "controller")
     assert project.status()["offline"] == []
 

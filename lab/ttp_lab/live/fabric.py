@@ -91,7 +91,7 @@ def started(
         stage("starting the switches")
         switches.start(list(layout.switches.values()))
         owner = Owner(
-            layout, net, switches, controller, Injector(layout, switches, controller), Incast(claim)
+            layout, net, switches, controller, Injector(layout, switches, controller), Incast(layout)
         )
         stack.callback(owner.incast, "off")
         if with_controller:
