@@ -45,16 +45,26 @@ class Contents:
         """Hand over what the flow's receiver got, before any flow that waits for it starts."""
         flows = self._flows
         if len(data) != flows.size_bytes[flow] or zlib.crc32(data) != self._checksums.get(flow):
-            self._problems.append(f"h{flows.dst[flow]} received other bytes than h{flows.src[flow]} sent")
+            self._note_wrong(flow)
         elif flows.merge[flow] == Merge.ADD:
             self._part(flow, flows.dst[flow])[:] += np.frombuffer(data, np.float32)
         elif flows.merge[flow] == Merge.COPY:
             self._part(flow, flows.dst[flow])[:] = np.frombuffer(data, np.float32)
 
-    def problems(self) -> list[str]:
-        """Once all flows have arrived: every wrong flow, and every job whose ranks lack the right array."""
+    def incoming_part(self, flow: int, data: bytes, sent: bytes) -> None:
+        """Hand over what the receiver had got when the flow was stopped."""
+        if not sent.startswith(data):
+            self._note_wrong(flow)
+
+    def _note_wrong(self, flow: int) -> None:
+        self._problems.append(
+            f"h{self._flows.dst[flow]} received other bytes than h{self._flows.src[flow]} sent"
+        )
+
+    def problems(self, is_complete: bool = True) -> list[str]:
+        """Every wrong flow and, if all flows have arrived, every job whose ranks lack the right array."""
         problems = list(self._problems)
-        for job, arrays in self._arrays.items():
+        for job, arrays in self._arrays.items() if is_complete else ():
             expected = self._sums.get(job, next(iter(arrays.values())))
             if wrong := sum(not np.array_equal(array, expected) for array in arrays.values()):
                 problems.append(f"{wrong} ranks of job {self._flows.jobs[job]!r} ended with a wrong array")

@@ -9,6 +9,7 @@ import numpy as np
 
 from ttp_controller.placement.fabric import MAX_CABLES
 from ttp_lab import settings, targets
+from ttp_lab.endpoints import common_settings
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Flows, Merge, check_flow_count
 from ttp_lab.formats.detect import read_workload_file
@@ -65,7 +66,7 @@ def prepare_described(description: Description, options: Mapping[str, Any]) -> S
     topology = _fitted(topology, fields.get("target", Scenario.target), values)
     scenario = Scenario(
         topology,
-        _flows(file, workloads, topology, seed),
+        _flows(file, workloads, topology, seed, "until" in values),
         title,
         captures=given.get("capture", lambda names: _captures(names, topology), ()),
         settings={"workload": workload, **options},
@@ -137,18 +138,44 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topolog
 def _fitted(topology: Topology, target: str, values: Mapping[str, Any]) -> Topology:
     """The setting `buffer` comes last, because fitting cables to a live target also sets their buffers."""
     topology = targets.fit(topology, target)
-    return topology.with_buffer(values["buffer"]) if "buffer" in values else topology
+    topology = topology.with_buffer(values["buffer"]) if "buffer" in values else topology
+    _check_timers(topology)
+    notes = _threshold_notes(topology, *values["ecn_frames"]) if "ecn_frames" in values else ()
+    return replace(topology, notes=topology.notes + notes) if notes else topology
+
+
+def _threshold_notes(topology: Topology, low_frames: int, high_frames: int) -> tuple[str, ...]:
+    buffers = {cable.buffer_frames for cable in topology.cables}
+    named = f"the ECN thresholds are {low_frames} and {high_frames} frames"
+    if low_frames >= max(buffers):
+        raise InputError(
+            f"ecn_frames: {named}, but no buffer holds more than {max(buffers)}, so no frame would ever be "
+            "marked; lower them, or raise the setting `buffer`"
+        )
+    note = f"{named}, so a buffer of {min(buffers)} drops frames before it marks them all"
+    return (note,) * (high_frames > min(buffers))
 
 
 def _check_reach(topology: Topology) -> None:
     Distances(topology, limit=MAX_CABLES + 1)
 
 
-def _flows(file: Table, workloads: Sequence[Workload], topology: Topology, seed: int) -> Flows:
+def _check_timers(topology: Topology) -> None:
+    try:
+        common_settings(topology)
+    except ValueError as error:
+        rate = units.format_rate(topology.host_rate_bps)
+        hint = "a rate with no unit is in bits a second, so write 100G for 100 Gb/s"
+        raise InputError(f"endpoints can't work on {topology.name} at {rate}: {error}; {hint}") from None
+
+
+def _flows(
+    file: Table, workloads: Sequence[Workload], topology: Topology, seed: int, has_stop_time: bool
+) -> Flows:
     parts: list[Flows] = []
     taken: set[str] = set()
     for number, workload in enumerate(workloads):
-        part = workload.flows(topology, np.random.default_rng([seed, number]))
+        part = workload.flows(topology, np.random.default_rng([seed, number]), has_stop_time)
         # Collectives that shared a job would add into each other's arrays.
         if "job" in workload.values and taken & set(part.jobs) and (part.merge != Merge.DISCARD).any():
             raise workload.table.error("a collective needs a job of its own", "job")
@@ -166,9 +193,13 @@ def _flows(file: Table, workloads: Sequence[Workload], topology: Topology, seed:
         return Flows.joined(parts)
 
 
+def capture_path(cable_name: str) -> Path:
+    return Path(f"{cable_name.lower().replace(':', '_')}.pcap")
+
+
 def _captures(names: str | Sequence[str], topology: Topology) -> tuple[tuple[int, Path], ...]:
     listed = [names] if isinstance(names, str) else names
-    files = {topology.cable_named(name): Path(f"{name.lower().replace(':', '_')}.pcap") for name in listed}
+    files = {topology.cable_named(name): capture_path(name) for name in listed}
     return tuple(files.items())
 
 

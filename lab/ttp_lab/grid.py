@@ -79,7 +79,7 @@ def check(grid: Sequence[Point]) -> None:
     """Refuse a bad combination before the first run, not after the good ones."""
     for point in grid:
         if point.seed == grid[0].seed:
-            point.scenario()
+            targets.check_length(point.scenario())
 
 
 def compare(

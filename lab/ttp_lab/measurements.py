@@ -114,6 +114,10 @@ class Measurements:
     events: Sequence[Event] = ()
     #: Why the run failed, such as an unreachable host or a wrong byte. Any entry makes the command exit 1.
     errors: Sequence[str] = ()
+    #: For each step that `until` stopped before its flows had ended, when that was.
+    stops_s: Mapping[int, float] = field(default_factory=dict)
+    #: Why a capture could not be written whole, if one could not.
+    capture_failure: str | None = None
     #: Warnings, such as a run limited by the processor.
     notes: Sequence[str] = ()
     #: More for the result's JSON, under "details".

@@ -1,9 +1,12 @@
-"""The files that a run leaves in its folder."""
+"""Running scenarios so that they leave their files in a folder: all of them, or none."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from ttp_lab import targets
+from ttp_lab import earlier, targets
 from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
 from ttp_lab.dashboard.replay import Replay
@@ -11,31 +14,60 @@ from ttp_lab.measurements import Event, Observer
 from ttp_lab.recording import QueueRecorder, Several
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
+from ttp_lab.staging import Draft, drafting
 from ttp_lab.tables import write_columns_csv, write_csv, write_json
-from ttp_topologies.errors import InputError
 
 
-def make_folder(folder: Path) -> None:
-    """Call this before running anything, so that no run is lost for want of a place to put it."""
-    probe = folder / ".writable"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        probe.touch()
-        probe.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write results there: {error.strerror}", folder) from None
+@contextmanager
+def results_in(folder: Path, names: Sequence[str], run_folders: Sequence[str] = ()) -> Iterator[Draft]:
+    """A draft of these files and folders of runs, which replace an earlier command's results on leaving."""
+    with drafting(folder, partial(earlier.earlier_results, run_folders=run_folders)) as draft:
+        earlier.check_free(folder, names, run_folders)
+        yield draft
 
 
 def run_into(folder: Path | None, scenario: Scenario, observer: Observer) -> Result:
-    """Run the scenario, and write its files if there is a folder."""
-    if folder is None:
+    """Run the scenario, and write its files if there is a folder. The result's errors tell of a failure."""
+    if folder is not None:
+        with results_in(folder, earlier.RUN_FILES) as draft:
+            result = run_drafted(draft, "", scenario, observer)
+    elif scenario.captures:
+        with drafting(Path.cwd(), lambda _: ()) as draft:
+            result = _run_capturing(draft, "", scenario, observer)
+    else:
         return targets.run(scenario, observer)
-    make_folder(folder)
-    captures = tuple((cable, folder / path) for cable, path in scenario.captures)
-    scenario = replace(scenario, captures=captures)
+    if draft.has_failed:
+        return replace(
+            result, measured=replace(result.measured, errors=[*result.measured.errors, *draft.errors])
+        )
+    return result
+
+
+def run_drafted(draft: Draft, name: str, scenario: Scenario, observer: Observer) -> Result:
+    """Run the scenario, and write its files to the draft's subfolder of that name."""
+    draft.write(partial((draft.path / name).mkdir, exist_ok=True))
     recorder = Recorder(scenario)
     queues = QueueRecorder(scenario, recorder.interval_s)  # which keeps the cost of sampling small
-    result = targets.run(scenario, Several([observer, queues, recorder]))
+    result = _run_capturing(draft, name, scenario, Several([observer, queues, recorder]))
+    draft.write(_write_files, draft.path / name, result, recorder, queues)
+    return result
+
+
+def _run_capturing(draft: Draft, name: str, scenario: Scenario, observer: Observer) -> Result:
+    if not scenario.captures:
+        return targets.run(scenario, observer)
+
+    def capturing_to(folder: Path) -> Scenario:
+        wanted = () if draft.has_failed else scenario.captures
+        return replace(scenario, captures=tuple((cable, folder / name / path) for cable, path in wanted))
+
+    measured = targets.run(capturing_to(draft.path), observer).measured
+    if measured.capture_failure:
+        draft.fail(measured.capture_failure)
+    return Result(capturing_to(draft.folder), measured)
+
+
+def _write_files(folder: Path, result: Result, recorder: Recorder, queues: QueueRecorder) -> None:
     whole = result.contents()
     write_json(folder / "result.json", whole)
     for table in ("steps", "labels"):
@@ -43,5 +75,4 @@ def run_into(folder: Path | None, scenario: Scenario, observer: Observer) -> Res
     write_columns_csv(folder / "flows.csv", whole["flows"])
     write_csv(folder / "events.csv", result.event_table(), Event._fields)
     write_csv(folder / "queues.csv", queues.rows)
-    write_replay(folder, [Replay(recorder, result).to_json(Path(scenario.routing).name)])
-    return result
+    write_replay(folder, [Replay(recorder, result).to_json(Path(result.scenario.routing).name)])

@@ -12,7 +12,7 @@ SAMPLES_PER_IDEAL_STEP = 50
 
 
 def sample_interval_s(scenario: Scenario) -> float:
-    return scenario.ideal.step_s / SAMPLES_PER_IDEAL_STEP
+    return scenario.expected_step_s / SAMPLES_PER_IDEAL_STEP
 
 
 class Sampler(Observer):

@@ -1,5 +1,6 @@
 """Results and progress for a terminal."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,15 +18,17 @@ from ttp_lab.terminal import console, progress_bar
 from ttp_topologies.units import format_rate, format_size, format_time
 
 MOST_STEPS_SHOWN = 12
+MOST_FLOWS_SHOWN = 16
 #: In a whole run that takes its ideal time.
 PROGRESS_SAMPLES = 50
 
 
 class _RunProgress(Sampler):
     def __init__(self, scenario: Scenario, bar: Progress, title: str) -> None:
-        super().__init__(scenario, scenario.ideal.step_s * scenario.steps / PROGRESS_SAMPLES)
+        super().__init__(scenario, scenario.expected_step_s * scenario.steps / PROGRESS_SAMPLES)
         self._bar, self._title, self._steps = bar, title, scenario.steps
         self._step_bytes = int(scenario.flows.size_bytes.sum())
+        self._until_s = scenario.until_s or math.inf
         self._task = bar.add_task(f"{title}: setting up", total=scenario.steps)
 
     def stage(self, text: str) -> None:
@@ -34,7 +37,9 @@ class _RunProgress(Sampler):
     def sample(self, sample: Sample) -> None:
         super().sample(sample)
         self.stage(f"step {sample.step + 1} of {self._steps}")
-        self._bar.update(self._task, completed=sample.step + sample.delivered_bytes.sum() / self._step_bytes)
+        elapsed = (sample.time_s - self._step_began_s) / self._until_s
+        done = max(sample.delivered_bytes.sum() / self._step_bytes, min(elapsed, 1))
+        self._bar.update(self._task, completed=sample.step + done)
 
 
 @contextmanager
@@ -71,8 +76,9 @@ def print_result(result: Result) -> None:
     steps = _table("step", "completion", "ideal", "over ideal")
     for number, step in enumerate(result.steps):
         if number < MOST_STEPS_SHOWN - 1 or number == scenario.steps - 1:
-            times = _shown(step.completion_s, format_time), format_time(step.ideal_s)
-            steps.add_row(str(number + 1), *times, _shown(step.over_ideal))
+            is_stopped = number in result.measured.stops_s
+            completion = "stopped" if is_stopped else _shown(step.completion_s, format_time)
+            steps.add_row(str(number + 1), completion, format_time(step.ideal_s), _shown(step.over_ideal))
     labels = _table(
         "last step", "flows", "goodput each", "together", "p99 slowdown", "p99 RTT", "longest stall"
     )
@@ -81,6 +87,8 @@ def print_result(result: Result) -> None:
         waits = [_shown(time, format_time) for time in (score.p99_round_trip_s, score.longest_stall_s)]
         labels.add_row(label, f"{score.flows:,}", *rates, _shown(score.p99_slowdown), *waits)
     out.print(steps, "", labels, "")
+    if scenario.steps - 1 in result.measured.stops_s:
+        out.print(_deliveries(result), "")
     out.print(
         f"frames: {frames.delivered:,} delivered, {frames.dropped:,} dropped, {frames.replayed:,} replayed, "
         f"{frames.reordered:,} reordered, {frames.marked:,} marked; {result.measured.moves:,} moves"
@@ -88,6 +96,19 @@ def print_result(result: Result) -> None:
     out.print(
         f"wall time: {result.measured.setup_wall_s:.1f} s set-up, {result.measured.run_wall_s:.1f} s run"
     )
+
+
+def _deliveries(result: Result) -> Table:
+    """What each flow had delivered when the last step was stopped."""
+    flows, delivered_bytes = result.scenario.flows, result.measured.delivered_bytes[-1]
+    table = _table("flow", "delivered", "of")
+    for flow in range(min(len(flows), MOST_FLOWS_SHOWN)):
+        sizes = format_size(delivered_bytes[flow]), format_size(flows.size_bytes[flow])
+        table.add_row(f"h{flows.src[flow]} to h{flows.dst[flow]}", *sizes)
+    if len(flows) > MOST_FLOWS_SHOWN:
+        rest = (column[MOST_FLOWS_SHOWN:].sum() for column in (delivered_bytes, flows.size_bytes))
+        table.add_row(f"{len(flows) - MOST_FLOWS_SHOWN:,} more (see --json)", *map(format_size, rest))
+    return table
 
 
 def print_spread(rows: Sequence[Row], keys: Sequence[str]) -> None:
@@ -120,12 +141,15 @@ def _effects(rows: Sequence[Row], keys: Sequence[str]) -> Table:
     counts = "dropped", "replayed", "reordered", "moves"
     labels = [key.removesuffix("_total_goodput_bps") for key in rows[0] if key.endswith("_total_goodput_bps")]
     table = _table(*keys, "p99 slowdown", *counts, *(f"{label} each" for label in labels), names=len(keys))
+    if is_stopped := any("delivered_bytes" in row for row in rows):
+        table.add_column("delivered", justify="right")
     for row in rows:
         table.add_row(
             *(str(row[key]) for key in keys),
             _shown(row.get("p99_slowdown")),
             *(_shown(row.get(key), "{:,.0f}".format) for key in counts),
             *(_shown(row[f"{label}_goodput_bps"], format_rate) for label in labels),
+            *[_shown(row.get("delivered_bytes"), format_size)] * is_stopped,
         )
     return table
 

@@ -31,7 +31,10 @@ class Step(NamedTuple):
 
 
 class LabelScore(NamedTuple):
-    """How the flows of one label did in one step. A figure is None if a flow did not finish."""
+    """How the flows of one label did in one step. A figure is None if a flow did not finish.
+
+    In a step that `until` stopped, goodputs count what each flow that had started had delivered by then.
+    """
 
     flows: int
     #: The mean over flows of payload bits over the time from its start to its end.
@@ -69,11 +72,13 @@ class Result:
 
     @cached_property
     def errors(self) -> list[str]:
-        """Why the run failed. Empty if every byte of every flow arrived."""
+        """Why the run failed. Empty if every byte of every flow arrived, or `until` stopped it first."""
         is_whole = self.measured.delivered_bytes == self.scenario.flows.size_bytes
-        short = int((~is_whole | np.isnan(self.measured.end_s)).sum())
+        is_short = ~is_whole | np.isnan(self.measured.end_s)
+        short = int(np.delete(is_short, list(self.measured.stops_s), axis=0).sum())
         return [
             *self.measured.errors,
+            *([f"a capture is not whole: {failure}"] if (failure := self.measured.capture_failure) else []),
             *[f"{short:,} of {is_whole.size:,} flows did not finish"] * (short > 0),
         ]
 
@@ -95,18 +100,20 @@ class Result:
 
     def _score(self, step: int, label: str, chosen: Ints) -> LabelScore:
         measured = self.measured
-        start_s, end_s = measured.start_s[step, chosen], measured.end_s[step, chosen]
-        bits = 8 * self.scenario.flows.size_bytes[chosen]
-        goodput_bps, slowdown = bits / (end_s - start_s), self.slowdown[step, chosen]
         step %= len(self.steps)
+        start_s, end_s = measured.start_s[step, chosen], measured.end_s[step, chosen]
+        bits, slowdown = 8 * measured.delivered_bytes[step, chosen], self.slowdown[step, chosen]
+        if step in measured.stops_s and (began := start_s < measured.stops_s[step]).any():
+            start_s, end_s, bits = start_s[began], np.fmin(end_s[began], measured.stops_s[step]), bits[began]
+        goodput_bps = bits / (end_s - start_s)
         round_trips = measured.round_trips[step].get(label) if step < len(measured.round_trips) else None
         return LabelScore(
-            flows=len(bits),
+            flows=len(chosen),
             goodput_bps=_figure(goodput_bps.mean()),
             total_goodput_bps=_figure(bits.sum() / (end_s.max() - start_s.min())),
             mean_slowdown=_figure(slowdown.mean()),
             p99_slowdown=_figure(np.percentile(slowdown, 99)),
-            fairness=_figure(goodput_bps.mean() ** 2 / (goodput_bps**2).mean()),
+            fairness=_figure(goodput_bps.mean() ** 2 / ((goodput_bps**2).mean() or np.nan)),
             longest_stall_s=_figure(measured.longest_stall_s[step, chosen].max()),
             p99_round_trip_s=round_trips.percentile_s(99) if round_trips else None,
         )
@@ -133,6 +140,7 @@ class Result:
     def step_table(self) -> list[dict[str, Any]]:
         return [
             {"step": number, **step._asdict(), "over_ideal": step.over_ideal}
+            | ({"stopped": number in self.measured.stops_s} if self.scenario.until_s else {})
             for number, step in enumerate(self.steps)
         ]
 
@@ -157,6 +165,11 @@ class Result:
             "first_completion_s": self.steps[0].completion_s,
             "p99_slowdown": _figure(np.percentile(self.slowdown[-1], 99)),
             "longest_stall_s": _figure(self.measured.longest_stall_s.max()),
+            **(
+                {"delivered_bytes": int(self.measured.delivered_bytes[-1].sum())}
+                if self.scenario.until_s
+                else {}
+            ),
             **asdict(self.measured.frames),
             "moves": self.measured.moves,
             "error": "; ".join(self.errors),

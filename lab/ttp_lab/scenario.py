@@ -51,6 +51,8 @@ class Scenario:
     steps: int = 1
     #: From a step's last end to the next one's start.
     pause_s: float = 0.020
+    #: From a step's start to when it is stopped, if its flows have not ended.
+    until_s: float | None = None
     declare: bool = False
     #: In order of step and time.
     faults: tuple[Fault, ...] = ()
@@ -72,6 +74,11 @@ class Scenario:
     @cached_property
     def ideal(self) -> ideal.Ideal:
         return ideal.ideal(self.topology, self.flows, self.payload_bytes, self.counting == "packets")
+
+    @property
+    def expected_step_s(self) -> float:
+        """The ideal, unless `until` comes first."""
+        return min(self.ideal.step_s, self.until_s or self.ideal.step_s)
 
     def declarations(self) -> dict[str, list[list[Transfer]]]:
         """The phases of each job, to tell the controller before the first step. Empty unless `declare`.

@@ -34,6 +34,10 @@ def _seconds(value: object) -> float:
     return units.time_ps(value) / PS_PER_S
 
 
+def _duration_s(value: object) -> float:
+    return units.duration_ps(value) / PS_PER_S
+
+
 def _thresholds(value: object) -> tuple[int, int]:
     parts = value if isinstance(value, list | tuple) else re.split("[-,]", str(value))
     frames = [units.whole(part, "a threshold", most=MAX_BUFFER_FRAMES) for part in parts]
@@ -50,6 +54,7 @@ _OF_SCENARIO: dict[str, tuple[str, Parser | Relative]] = {
     "seed": ("seed", count(0, MAX_SEED)),
     "steps": ("steps", count(1, MAX_STEPS)),
     "pause": ("pause_s", _seconds),
+    "until": ("until_s", _duration_s),
     "declare": ("declare", flag),
     "counting": ("counting", choice("way of counting", "wire", "packets")),
     "payload": ("payload_bytes", count(1, MAX_PAYLOAD_BYTES)),

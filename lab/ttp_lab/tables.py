@@ -110,6 +110,9 @@ def _json_records(columns: Columns) -> Iterator[str]:
 def write_json(path: Path, whole: Mapping[str, Any]) -> None:
     """The file appears whole or not at all."""
     unfinished = path.with_name(f".{path.name}.part")
-    with unfinished.open("w", encoding="utf-8") as file:
-        file.writelines(json_line(whole))
-    unfinished.replace(path)
+    try:
+        with unfinished.open("w", encoding="utf-8") as file:
+            file.writelines(json_line(whole))
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

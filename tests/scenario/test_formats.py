@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from tests.topologies.saved import WAYS, damaged
+from tests.topologies.saved import SHEETS, WAYS, damaged
 from ttp_lab.experiment import prepare
 from ttp_lab.flows import ACKED, RECEIVED
 from ttp_topologies.errors import InputError
@@ -46,7 +46,6 @@ def test_a_matrix_gets_a_fabric_that_fits_and_starts_in_picoseconds(tmp_path):
     scenario = read(tmp_path, MATRIX)
     assert scenario.topology.name == "fat-tree:k=6"
     assert columns(scenario.flows)[:2] == [[0, 19, 1000, 0, 0], [1, 18, 2000, 2_500_000, 0]]
-    assert scenario.flows.notes == ()
 
 
 def test_each_kind_of_trigger_waits_for_the_right_number_of_the_right_events(tmp_path):
@@ -57,7 +56,12 @@ def test_each_kind_of_trigger_waits_for_the_right_number_of_the_right_events(tmp
     assert flows.needs.tolist() == [0, 0, 1, 2, 1, 2]
 
 
-def test_start_times_that_look_like_microseconds_are_named_until_the_unit_is_given(tmp_path):
+def test_the_unit_of_any_start_but_0_is_named_until_it_is_given(tmp_path):
+    assert (
+        "picoseconds, as most of htsim's generators write them, so 2500000 is 2.5 us"
+        in (read(tmp_path, MATRIX).flows.notes[0])
+    )
+    assert read(tmp_path, MATRIX.replace("2500000", "0")).flows.notes == ()
     text = MATRIX.replace("2500000", "12.5")
     assert "--start-unit us" in read(tmp_path, text).flows.notes[0]
     flows = read(tmp_path, text, start_unit="us").flows
@@ -92,6 +96,71 @@ def test_sizes_are_drawn_from_the_distribution_at_the_load(tmp_path, text):
     assert flows.size_bytes.sum() * 8e12 / flows.delay_ps[-1] / 16e11 == pytest.approx(0.6, rel=0.02)
 
 
+def test_the_middle_one_of_three_columns_of_sizes_is_not_used(tmp_path):
+    three, two = (
+        read(tmp_path, text).flows
+        for text in ("1000 1 0\n5000 1 0.5\n90000 1 1\n", "1000 0\n5000 0.5\n90000 1\n")
+    )
+    assert columns(three) == columns(two)
+    assert "column 2 is not used" in three.notes[0]
+
+
+def test_rows_of_packets_start_and_stop_are_read_as_such_or_the_doubt_is_named(tmp_path):
+    text = "2\n0 1 3 5000 2 9.5\n2 1 3 70 3 9.5\n"
+    with pytest.raises(InputError, match=r"line 2: this may be 5000 packets from 2 s .* or 2 bytes"):
+        read(tmp_path, text)
+    in_packets = [[0, 1, 5_000_000, 0, 0], [2, 1, 70_000, 10**12, 0]]
+    assert columns(read(tmp_path, text, size_unit="packets").flows) == in_packets
+    assert columns(read(tmp_path, text.replace(" 2 ", " 2.0 ")).flows) == in_packets
+    assert columns(read(tmp_path, text, size_unit="bytes").flows) == [[0, 1, 2, 0, 0], [2, 1, 3, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    "text", ["num_ranks 2\nrank 0 {\n}\n", "MICRO\n1\nlayer -1 1 NONE 0 1\n", '{"flows": []}', "1\n2\n3\n"]
+)
+def test_a_file_in_no_known_format_gets_the_list_of_formats(tmp_path, text):
+    with pytest.raises(InputError, match=r"none of the formats.*TOML.*htsim.*ns-3.*size distribution"):
+        read(tmp_path, text)
+    with pytest.raises(InputError, match=r"none of the formats.*TOML.*htsim \.topo.*ns-3 topology"):
+        prepare("incast", topology=tmp_path / "work.txt")
+
+
+@pytest.mark.parametrize("way", SHEETS)
+@pytest.mark.parametrize("text", [MATRIX, FLOWS, SIZES], ids=["htsim", "ns-3", "sizes"])
+def test_a_title_and_a_spreadsheets_separators_change_nothing(tmp_path, text, way):
+    assert columns(read(tmp_path, SHEETS[way](text)).flows) == columns(read(tmp_path, text).flows)
+
+
+@pytest.mark.parametrize("text", ["1,000 50\n9,000 100\n", "1000;0,5\n9000;1\n", '"1,000",50\n"9,000",100\n'])
+def test_a_comma_inside_a_number_is_refused_rather_than_taken_for_a_separator(tmp_path, text):
+    with pytest.raises(InputError, match=r"line 1: .* must be a number from 0 up, not '\d,\d+'"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("workload", "options", "message"),
+    [
+        ("incast", {"topology": "fat-tree:rate=1000"}, "at 1 kb/s.*write 100G"),
+        ("incast", {"topology": "fat-tree:rate=100GB"}, "is a size; write a rate"),
+        ("incast", {"topology": "fat-tree:rate=1M", "buffer": 500_000}, "at 1 Mb/s"),
+        ("poisson:duration=0", {}, "duration: .* above 0"),
+        ("incast", {"until": "0s"}, "until: .* above 0"),
+        ("incast", {"size": "1Mb"}, "in bits.*write 1MB, or 125000"),
+        ("poisson:sizes=8Kib", {}, "in bits.*write 8KiB, or 1024"),
+        ("incast", {"ecn_frames": "600-900"}, "no buffer holds more than 512"),
+        ("incast", {"ecn_frames": "20-80", "buffer": 16}, "no buffer holds more than 16"),
+    ],
+)
+def test_a_value_that_cannot_mean_what_it_says_is_refused(workload, options, message):
+    with pytest.raises(InputError, match=message):
+        prepare(workload, **options)
+
+
+def test_a_high_ecn_threshold_above_the_buffer_gets_a_note():
+    assert "a buffer of 64 drops frames" in prepare("incast", ecn_frames="20-80", buffer=64).topology.notes[0]
+    assert prepare("incast", ecn_frames="20-80").topology.notes == ()
+
+
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("text", [MATRIX, FLOWS, SIZES], ids=["htsim", "ns-3", "sizes"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, way):
@@ -102,7 +171,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, way):
     ("text", "message"),
     [
         (MATRIX.replace("size 3000", "sise 3000"), "line 6: .*did you mean 'size'"),
-        (MATRIX.replace("size 4000", "size 0"), "line 7: size must be at least 1"),
+        (MATRIX.replace("size 4000", "size 0"), "line 7: this flow is endless.*--until"),
         (MATRIX.replace("size 4000", "size"), "line 7: size has no value"),
         (MATRIX.replace("0->19", "0->20"), "line 4: a host must be at most 19"),
         (MATRIX.replace("0->19", "0->0"), "line 4: host 0 sends to itself"),

@@ -13,6 +13,13 @@ WAYS = {
     "no final newline": lambda text: text.rstrip().encode(),
     "latin-1 comment": lambda text: f"# caf\xe9\n{text}".encode("latin-1"),
 }
+#: For the formats that are rows of words.
+SHEETS = {
+    "title": lambda text: f"Experiment 3, second try\n\nsize share\n{text}",
+    "commas": lambda text: text.replace(" ", ",").replace("\n", ",,\n,,\n"),
+    "semicolons": lambda text: text.replace(" ", ";"),
+    "quotes": lambda text: "".join('"' + line.replace(" ", '","') + '"\n' for line in text.splitlines()),
+}
 _ODD_WORDS = [
     "",
     "0",

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.topologies.saved import WAYS, damaged
+from tests.topologies.saved import SHEETS, WAYS, damaged
 from ttp_topologies import units
 from ttp_topologies.distances import Distances
 from ttp_topologies.errors import InputError
@@ -86,6 +86,37 @@ def test_ns3_rows_past_the_count_are_not_data_and_are_named(tmp_path):
     topology = read(tmp_path, NS3 + "0 3 1Gbps 1ms 0\n\nSome words about the format.\n")
     assert topology.cables == read(tmp_path, NS3).cables
     assert "line 8 and on" in topology.notes[0]
+
+
+@pytest.mark.parametrize(
+    "counts",
+    ["6 2 2 5", "6 2 2 5 25000000000 100000000000", "6 2 1 1 5 H100"],
+    ids=["PowerTCP", "Reverie", "SimAI"],
+)
+def test_each_simulators_line_of_counts_gives_the_same_fabric(tmp_path, counts):
+    assert read(tmp_path, NS3.replace("6 2 5", counts)).cables == read(tmp_path, NS3).cables
+
+
+@pytest.mark.parametrize(
+    ("cables", "message"),
+    [
+        ("h0-h1 nv0, h2-h3 nv1, h0-h3 leaf", "h0's switch nv0 reaches only 2 of the 4 hosts"),
+        ("h0-h1 nv0, h2-h3 nv1, h0+h2 rail0, h1+h3 rail1", "as a server's own switch does"),
+        ("h0-h1 tor0-tor1, tor0-tor1 spine", "h0 has two cables into one fabric"),
+        ("h0 a, h0-h1 b, h1 a", "same order of planes"),
+        ("h0-h1 a, h2-h3 b", "no path joins h0 and h2"),
+    ],
+)
+def test_a_fabric_that_is_not_supported_is_refused_for_its_true_cause(tmp_path, cables, message):
+    rows = ", ".join('{{a="{}", b="{}"}}'.format(*cable.split()) for cable in cables.split(","))
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, f"cables = [{rows}]", "f.toml")
+
+
+@pytest.mark.parametrize("way", SHEETS)
+@pytest.mark.parametrize("text", [TOPO, NS3], ids=["htsim", "ns-3"])
+def test_a_title_and_a_spreadsheets_separators_change_nothing(tmp_path, text, way):
+    assert read(tmp_path, SHEETS[way](text)).cables == read(tmp_path, text).cables
 
 
 @pytest.mark.parametrize("way", WAYS)

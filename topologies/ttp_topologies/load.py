@@ -1,6 +1,7 @@
 """A topology from whatever a user names: a spec string, or a file of any format that we read."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ttp_topologies.described import KINDS, describe
@@ -8,8 +9,8 @@ from ttp_topologies.errors import InputError, unknown
 from ttp_topologies.graph import Topology
 from ttp_topologies.htsim import read_topo
 from ttp_topologies.ns3 import read_ns3_topology
+from ttp_topologies.recognition import TOPOLOGIES, Format, recognise
 from ttp_topologies.table import MAX_TOML_BYTES, Table, read_toml, split_spec
-from ttp_topologies.text import read_text, rows
 
 
 def load(spec: str | Path, seed: int = 1, folder: Path = Path()) -> Topology:
@@ -35,9 +36,6 @@ def named_file(spec: str | Path, kinds: tuple[str, ...], folder: Path = Path()) 
 def _read(path: Path, seed: int) -> Topology:
     if path.suffix.lower() == ".toml":
         return describe(read_toml(path), path.name, seed)
-    text = read_text(path, MAX_TOML_BYTES)
-    if (first := next(rows(text), None)) is None:
-        raise InputError("the file is empty", path)
-    if path.suffix.lower() == ".cm":
-        raise InputError("this is a workload, not a topology", path)
-    return read_ns3_topology(path, text) if first.words[0].isdigit() else read_topo(path, text)
+    found, text, notes = recognise(path, TOPOLOGIES, MAX_TOML_BYTES)
+    topology = read_ns3_topology(path, text) if found == Format.NS3_TOPOLOGY else read_topo(path, text)
+    return replace(topology, notes=notes + topology.notes)

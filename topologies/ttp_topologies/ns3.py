@@ -1,4 +1,4 @@
-"""The topology files of the HPCC and ConWeave simulators: counts, the switches' ids, then the cables."""
+"""The topology files of ns-3's RDMA simulators: counts, the switches' ids, then the cables."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,11 +18,7 @@ def read_ns3_topology(path: Path, text: str) -> Topology:
     lines = rows(text)
     line, words = next(lines)
     with located(path, line):
-        if len(words) != 3:
-            raise InputError("an ns-3 topology starts with three counts: nodes, switches and links")
-        nodes = units.whole(words[0], "the count of nodes", least=1)
-        switch_count = units.whole(words[1], "the count of switches", least=1, most=nodes)
-        cable_count = units.whole(words[2], "the count of links", least=1)
+        nodes, switch_count, cable_count = _counts(words)
         check_size(nodes - switch_count, switch_count, cable_count)
     switches = _switches(path, lines, switch_count, nodes)
     cables = [_cable(path, row, nodes, switches) for row in islice(lines, cable_count)]
@@ -43,7 +39,32 @@ def read_ns3_topology(path: Path, text: str) -> Topology:
     with located(path):
         joins = [Join(names[a], names[b], medium) for a, b, medium in cables]
         topology = wire(path.name, len(hosts), [names[node] for node in sorted(switches)], joins)
+    if len(topology.planes) > 1:
+        notes.append(f"each host has a port in {len(topology.planes)} separate fabrics, which become planes")
     return replace(topology, file_ids=tuple(hosts), notes=tuple(f"{path.name}: {note}" for note in notes))
+
+
+def _counts(words: list[str]) -> tuple[int, int, int]:
+    """Of nodes, switches and links. Each simulator puts them in places of its own."""
+    match words:
+        case [nodes, switches, links]:  # HPCC, ConWeave
+            kinds = [switches]
+        case [nodes, _, nvswitches, switches, links, gpu, *_] if gpu[0].isalpha():  # SimAI
+            kinds = [nvswitches, switches]
+        case [nodes, switches, _, links] | [nodes, switches, _, links, _, _]:  # PowerTCP, Reverie
+            kinds = [switches]
+        case _:
+            raise InputError(
+                "an ns-3 topology starts with `nodes switches links`, with `nodes switches tors links` and "
+                "perhaps two rates, or with `nodes gpus_per_server nvswitches switches links gpu_type`"
+            )
+    node_count = units.whole(nodes, "the count of nodes", least=1)
+    switch_count = sum(units.whole(word, "the count of switches") for word in kinds)
+    return (
+        node_count,
+        units.whole(switch_count, "the count of switches", least=1, most=node_count),
+        units.whole(links, "the count of links", least=1),
+    )
 
 
 def past_the_count(rest: Iterator[Row], count: int, what: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Text files as people save them: any line ending, UTF-8 or UTF-16, with or without a byte order mark."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from ttp_topologies.errors import InputError
 
 MAX_FILE_BYTES = 256_000_000
 _PART_CHARACTERS = 1 << 16
+_SEPARATORS = ',;|"'
 
 
 class Row(NamedTuple):
@@ -37,9 +39,19 @@ def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
 
 def rows(text: str) -> Iterator[Row]:
     """The words of each line that has any, without `#` comments."""
+    split = _cells if any(mark in text for mark in _SEPARATORS) else str.split
     for line, content in enumerate(_lines(text), 1):
-        if words := content.partition("#")[0].split():
+        if words := split(content.partition("#")[0]):
             yield Row(line, words)
+
+
+def _cells(content: str) -> list[str]:
+    """The words of a line that a spreadsheet may have saved.
+
+    Where something else parts the numbers, a comma between digits stays in its word, as in `1,000 0,5`.
+    """
+    has_other_separator = re.search(r'\w[\s;|]+[\w.]|"', content)
+    return re.findall(r'(?:[^\s,;|"]|(?<=\d),(?=\d))+' if has_other_separator else r"[^\s,;|]+", content)
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -34,6 +34,8 @@ def _quantity(value: object, units: Mapping[str, int | Decimal], what: str) -> D
 def rate_bps(value: object) -> int:
     """Bits a second. As in ns-3, `Bps` and `B/s` are bytes a second, unless all is in capitals."""
     text = str(value).strip()
+    if re.search(r"(?i:[kmgt]i?)B$", text):
+        raise InputError(f"{shown(value)} is a size; write a rate as 100Gb/s in bits, or 100GB/s in bytes")
     in_bytes = text.endswith(("Bps", "B/s"))
     rate = round(_quantity(value, _RATES, "a rate such as 100G or 25Gbps") * (8 if in_bytes else 1))
     if not 1000 <= rate <= 10**13:
@@ -50,6 +52,13 @@ def time_ps(value: object) -> int:
     return time
 
 
+def duration_ps(value: object) -> int:
+    """A time in which something is to happen."""
+    if (time := time_ps(value)) == 0:
+        raise InputError(f"the time {shown(value)} must be above 0")
+    return time
+
+
 def delay_ns(value: object) -> int:
     delay = round(time_ps(value) / 1000)
     if delay > 10**9:
@@ -58,7 +67,13 @@ def delay_ns(value: object) -> int:
 
 
 def size_bytes(value: object) -> int:
+    """A small `b` after a capital prefix is how bits are written. Text in one case tells nothing."""
     size = _quantity(value, _SIZES, "a size such as 1500, 64KB or 2MiB")
+    if re.search(r"[KMGT]i?b$", text := str(value).strip()):
+        raise InputError(
+            f"{shown(value)} is in bits, but a size is in bytes; write {text[:-1]}B, or {size / 8:f} for "
+            "that many bits"
+        )
     if not 1 <= size <= 10**12 or size != size.to_integral_value():
         raise InputError(f"the size {shown(value)} is not a whole number of bytes from 1 to 1 TB")
     return int(size)

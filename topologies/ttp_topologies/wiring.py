@@ -1,7 +1,7 @@
 """From a list of what joins what to a checked Topology with numbered ports."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import networkx as nx
@@ -62,16 +62,38 @@ def check_planes(topology: Topology) -> None:
     for index in topology.fabric_cables:
         parts.union(topology.cables[index].a, topology.cables[index].b)
     planes = {host: [parts[port.peer] for port in topology.ports[host].values()] for host in topology.hosts}
-    first = planes["h0"]
+    members: defaultdict[str, list[str]] = defaultdict(list)
     for host, its_planes in planes.items():
         if not its_planes:
             raise InputError(f"{host} has no cable")
+        for part in dict.fromkeys(its_planes):
+            members[part].append(host)
+    _check_connected(topology, members)
+    smallest, hosts = min(members.items(), key=lambda item: len(item[1]))
+    if len(hosts) < topology.host_count:
+        switch = next(port.peer for port in topology.ports[hosts[0]].values() if parts[port.peer] == smallest)
+        raise InputError(
+            f"{hosts[0]}'s switch {switch} reaches only {len(hosts)} of the {topology.host_count} hosts, "
+            "as a server's own switch does; that is not supported: each port of a host must reach all hosts"
+        )
+    for host, its_planes in planes.items():
         if len(set(its_planes)) < len(its_planes):
-            raise InputError(f"{host} has two cables into one fabric; a host has one port in each plane")
-        if len(its_planes) != len(first):
-            raise InputError(f"{host} has {len(its_planes)} cables but h0 has {len(first)}")
-        if its_planes != first:
+            raise InputError(
+                f"{host} has two cables into one fabric, which is not supported: a host has one port in "
+                "each plane, and no cable joins two planes"
+            )
+        if its_planes != planes["h0"]:
+            raise InputError(f"{host}'s cables must be listed in the same order of planes as h0's")
+
+
+def _check_connected(topology: Topology, members: Mapping[str, Sequence[str]]) -> None:
+    """`members` has the hosts of each group of joined switches."""
+    parts = nx.utils.UnionFind(topology.hosts)
+    for hosts in members.values():
+        parts.union(*hosts)
+    for host in topology.hosts:
+        if parts[host] != parts["h0"]:
             raise InputError(f"no path joins h0 and {host}")
     for switch in topology.switches:
-        if parts[switch] not in first:
+        if switch not in topology.tiers:
             raise InputError(f"no path joins switch {switch} to any host")

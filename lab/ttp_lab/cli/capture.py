@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ttp_lab.cli import live_options
+from ttp_lab.live.errors import LiveError
 from ttp_topologies.errors import InputError
 from ttp_topologies.units import time_ps
 
@@ -35,8 +36,10 @@ def capture(
     path = out or Path(f"{cable.replace(':', '_')}.pcap")
     with (
         sys.stdout.buffer if str(path) == "-" else open_capture(path) as output,
-        capturing(layout, index, output) as tcpdump,
+        capturing(layout, index, output) as running,
         contextlib.suppress(KeyboardInterrupt, subprocess.TimeoutExpired),
     ):
         print(f"capturing {layout.topology.cables[index].name} to {path}", file=sys.stderr, flush=True)
-        tcpdump.wait(duration_s)
+        running.tcpdump.wait(duration_s)
+    if running.failure:
+        raise LiveError(f"the capture in {path} is not whole: {running.failure}")

@@ -1,7 +1,8 @@
 """`ttpfabric compare`."""
 
 import json
-import re
+from contextlib import nullcontext
+from functools import partial
 
 from typer import Exit
 
@@ -19,6 +20,7 @@ def compare(
     target: options.Target = None,
     steps: options.Steps = None,
     pause: options.Pause = None,
+    until: options.Until = None,
     size: options.Size = None,
     declare: options.Declare = None,
     seeds: options.Seeds = 3,
@@ -31,13 +33,20 @@ def compare(
 
     With nothing else to compare, it compares ecmp, flowlet and adaptive routing.
     """
-    from ttp_lab import grid, report
+    from ttp_lab import earlier, grid, report
     from ttp_lab.dashboard.page import join_replays
-    from ttp_lab.output import run_into
+    from ttp_lab.output import results_in, run_drafted, run_into
     from ttp_lab.tables import write_csv
 
     fixed = options.given(
-        assigned, topology=topology, target=target, steps=steps, pause=pause, size=size, declare=declare
+        assigned,
+        topology=topology,
+        target=target,
+        steps=steps,
+        pause=pause,
+        until=until,
+        size=size,
+        declare=declare,
     )
     axes = options.varied(vary, routing=routings, cc=controls)
     if all(len(values) == 1 for values in axes.values()) and "routing" not in fixed:
@@ -45,23 +54,25 @@ def compare(
     points = grid.points(workload, axes, range(first_seed, first_seed + seeds), fixed)
     grid.check(points)
 
-    rows, notes, errors, folders = [], [], [], {}
-    for number, point in enumerate(points, 1):
-        scenario = point.scenario()
-        folder = out and out / f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', point.title)[:100]}"
-        with report.run_progress(scenario, f"{number} of {len(points)}, {point.title}") as observer:
-            result = run_into(folder, scenario, observer)
-        rows.append(point.row(grid.figures_of(result)))
-        if folder:
-            folders[point.title if seeds > 1 else point.title.rpartition(" ")[0]] = folder
-        notes += result.notes
-        errors += [f"{point.title}: {error}" for error in result.errors]
-
-    summary = grid.spread(rows, list(axes))
-    if out:
-        write_csv(out / "runs.csv", rows)
-        write_csv(out / "summary.csv", summary)
-        join_replays(out, folders)
+    folders = [earlier.run_folder(number, point.title) for number, point in enumerate(points, 1)]
+    rows, notes, errors = [], [], []
+    with results_in(out, earlier.COMPARISON_FILES, folders) if out else nullcontext() as draft:
+        for number, (point, folder) in enumerate(zip(points, folders, strict=True), 1):
+            scenario = point.scenario()
+            run = partial(run_drafted, draft, folder) if draft else partial(run_into, None)
+            with report.run_progress(scenario, f"{number} of {len(points)}, {point.title}") as observer:
+                result = run(scenario, observer)
+            rows.append(point.row(grid.figures_of(result)))
+            notes += result.notes
+            errors += [f"{point.title}: {error}" for error in result.errors]
+        summary = grid.spread(rows, list(axes))
+        if draft:
+            titles = [point.title if seeds > 1 else point.title.rpartition(" ")[0] for point in points]
+            draft.write(write_csv, draft.path / "runs.csv", rows)
+            draft.write(write_csv, draft.path / "summary.csv", summary)
+            runs = {title: draft.path / folder for title, folder in zip(titles, folders, strict=True)}
+            draft.write(join_replays, draft.path, runs)
+    errors += draft.errors if draft else []
     if as_json:
         print(json.dumps({"runs": rows, "summary": summary}, allow_nan=False))
     else:

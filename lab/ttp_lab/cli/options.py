@@ -42,6 +42,10 @@ Vary = Annotated[
 ]
 Steps = Annotated[int | None, Option(metavar="N", help="Repeat the workload on the same TTP links.")]
 Pause = Annotated[str | None, Option(metavar="TIME", help="The pause between steps. Default: 20ms.")]
+Until = Annotated[
+    str | None,
+    Option(metavar="TIME", help="Stop each step after this long, and report what each flow delivered."),
+]
 Size = Annotated[
     str | None, Option(metavar="BYTES", help="Of each flow, or of a collective's array, as in 16MB.")
 ]

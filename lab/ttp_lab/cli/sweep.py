@@ -1,6 +1,7 @@
 """`ttpfabric sweep`."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ def sweep(
     vary: options.Vary = None,
     steps: options.Steps = None,
     pause: options.Pause = None,
+    until: options.Until = None,
     size: options.Size = None,
     declare: options.Declare = None,
     seeds: options.Seeds = 3,
@@ -37,23 +39,33 @@ def sweep(
     Run it again to resume: a run whose result is in the folder is not repeated.
     """
     from ttp_lab import grid, report
+    from ttp_lab.earlier import SWEEP_FILES
+    from ttp_lab.output import results_in
     from ttp_lab.sweep.runner import Sweep
     from ttp_lab.terminal import progress_bar
 
-    fixed = options.given(assigned, topology=topology, steps=steps, pause=pause, size=size, declare=declare)
+    fixed = options.given(
+        assigned, topology=topology, steps=steps, pause=pause, until=until, size=size, declare=declare
+    )
     axes = options.varied(vary, routing=routings, cc=controls)
     plan = Sweep(grid.points(workload, axes, range(first_seed, first_seed + seeds), fixed), out)
     report.print_remarks(plan.notes)
     total, done = len(plan.points), len(plan.points) - len(plan.pending)
-    with progress_bar() as bar:
-        task = bar.add_task("sweep", total=total, completed=done)
-        bar.console.print(f"{total} runs, of which {done} are already in {out}", soft_wrap=True)
-        for number, point in enumerate(plan.run(scheduler, workers), done + 1):
-            bar.advance(task)
-            if bar.disable:
-                bar.console.print(f"{number} of {total}: {point.title}", soft_wrap=True)
-
-    rows, summary = plan.write_tables_and_plots()
+    with results_in(out, SWEEP_FILES) as draft:
+        try:
+            with progress_bar() as bar, closing(plan.run(scheduler, workers)) as finished:
+                task = bar.add_task("sweep", total=total, completed=done)
+                bar.console.print(f"{total} runs, of which {done} are already in {out}", soft_wrap=True)
+                for number, point in enumerate(finished, done + 1):
+                    bar.advance(task)
+                    if bar.disable:
+                        bar.console.print(f"{number} of {total}: {point.title}", soft_wrap=True)
+        except KeyboardInterrupt:
+            report.print_remarks(
+                [f"interrupted; the same command goes on from the runs kept in {out}"], plan.errors
+            )
+            raise
+        rows, summary = plan.write_tables_and_plots(draft)
     if as_json:
         print(json.dumps({"runs": rows, "summary": summary}, allow_nan=False))
     else:
@@ -61,5 +73,6 @@ def sweep(
     errors = [
         f"{point.title}: {row['error']}" for point, row in zip(plan.points, rows, strict=True) if row["error"]
     ]
+    errors += plan.errors + draft.errors
     report.print_remarks([], errors)
     raise Exit(1 if errors else 0)

@@ -19,6 +19,7 @@ def traffic(
     cc: options.Control = None,
     steps: options.Steps = None,
     pause: options.Pause = None,
+    until: options.Until = None,
     size: options.Size = None,
     declare: options.Declare = None,
     seed: options.Seed = None,
@@ -34,7 +35,9 @@ def traffic(
     from ttp_lab.live import joined
     from ttp_lab.live.running import find
 
-    given = options.given(assigned, cc=cc, steps=steps, pause=pause, size=size, declare=declare, seed=seed)
+    given = options.given(
+        assigned, cc=cc, steps=steps, pause=pause, until=until, size=size, declare=declare, seed=seed
+    )
     for key in given.keys() & {*FIXED_SETTINGS, "topology", "target", "counting"}:
         raise InputError(f"{key} is the fabric's own: give it to `ttpfabric up`")
     rest_s = None if again_after is None else time_ps(again_after) / 1e12

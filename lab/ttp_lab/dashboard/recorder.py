@@ -64,11 +64,12 @@ class Recorder(Observer):
 
         directions = 2 * len(scenario.topology.cables)
         frames = flows.size_bytes.sum() / scenario.payload_bytes
+        frames *= scenario.expected_step_s / scenario.ideal.step_s
         samples = frames / (FRAMES_A_SAMPLE + len(flows) / 4 + directions / 2 + 20 * len(self.keys))
         if scenario.target != "sim":
             samples = MOST_SAMPLES_A_STEP
         samples = min(max(samples, FEWEST_SAMPLES_A_STEP), MOST_SAMPLES_A_STEP)
-        self.interval_s = scenario.ideal.step_s / float(samples)
+        self.interval_s = scenario.expected_step_s / float(samples)
         room = MOST_NUMBERS // (directions + NUMBERS_A_PATH * len(self.keys))
         self._most_moments = min(max(room, FEWEST_MOMENTS), MOST_MOMENTS)
         sample_size = len(flows) + directions + BUCKETS * len(flows.labels)

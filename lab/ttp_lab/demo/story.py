@@ -7,13 +7,15 @@ from rich.live import Live
 from rich.text import Text
 
 from ttp_lab import report
-from ttp_lab.dashboard.page import join_replays
+from ttp_lab.dashboard.page import REPLAY_FILE, join_replays
 from ttp_lab.demo.screen import Screen
 from ttp_lab.demo.summary import print_summary
+from ttp_lab.earlier import DEMO_RUNS
 from ttp_lab.experiment import prepare
-from ttp_lab.output import run_into
+from ttp_lab.output import results_in, run_drafted
 from ttp_lab.result import Result
 from ttp_lab.scenario import Scenario
+from ttp_lab.staging import Draft
 from ttp_lab.terminal import console
 from ttp_topologies.units import format_rate, format_size, format_time
 
@@ -32,6 +34,15 @@ _PLACES = {
 def tell(seed: int, target: str, folder: Path) -> list[str]:
     """Run and show both routings. Gives what went wrong."""
     out = console()
+    with results_in(folder, [REPLAY_FILE], list(ROUTINGS)) as draft:
+        errors = _run_both(out, seed, target, draft)
+    if not (errors := errors + draft.errors):
+        address = (folder / REPLAY_FILE).absolute().as_uri()
+        out.print("", f"Watch both side by side in a browser: {address}", sep="\n", soft_wrap=True)
+    return errors
+
+
+def _run_both(out: Console, seed: int, target: str, draft: Draft) -> list[str]:
     first = prepare("incast", topology="fat-tree:k=4", seed=seed, target=target, steps=STEPS)
     _introduce(out, first)
     results: dict[str, Result] = {}
@@ -43,16 +54,13 @@ def tell(seed: int, target: str, folder: Path) -> list[str]:
         out.print("", Text(title, "bold"), sep="\n")
         with Live(console=out, auto_refresh=False, transient=True) as live:
             screen = Screen(scenario, live)
-            result = results[routing] = run_into(folder / routing, scenario, screen)
+            result = results[routing] = run_drafted(draft, routing, scenario, screen)
             screen.end_step()
         report.print_remarks(result.measured.notes)
         if result.errors:
             return result.errors
     print_summary(out, results)
-    replay = join_replays(folder, {"ECMP": folder / "ecmp", "adaptive routing": folder / "adaptive"})
-    out.print(
-        "", f"Watch both side by side in a browser: {replay.absolute().as_uri()}", sep="\n", soft_wrap=True
-    )
+    draft.write(join_replays, draft.path, {title: draft.path / name for title, name in DEMO_RUNS.items()})
     return []
 
 

@@ -99,7 +99,8 @@ class _Matrix:
         if "size" not in fields:
             raise InputError("the flow has no size")
         flow = len(self.flows)
-        self.flows.append((line, ends[0], ends[1], units.whole(fields["size"], "size", 1, MAX_FLOW_BYTES)))
+        size_bytes = units.whole(fields["size"], "size") or MAX_FLOW_BYTES  # to htsim, 0 is no end
+        self.flows.append((line, ends[0], ends[1], min(size_bytes, MAX_FLOW_BYTES)))
         self.starts.append(units.number(fields.get("start", 0), "start"))
         if "trigger" in fields:
             self.started_by[units.whole(fields["trigger"], "trigger")].append(flow)

@@ -1,4 +1,7 @@
-"""Distributions of flow sizes, and their files: rows of `bytes cumulative`, running to 1 or to 100."""
+"""Distributions of flow sizes, and their files: rows of `bytes cumulative`, running to 1 or to 100.
+
+Those made for ns-2 have a third column between the two, which ns-2 does not use either.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +19,8 @@ class Sizes(NamedTuple):
 
     size_bytes: Floats
     cumulative: Floats
+    #: What the user should know about how their file was read.
+    notes: tuple[str, ...] = ()
 
     @property
     def mean_bytes(self) -> float:
@@ -39,25 +44,28 @@ def web_search() -> Sizes:
 
 def read_sizes(path: Path, text: str) -> Sizes:
     points: list[tuple[float, float]] = []
-    line = None
-    for line, words in rows(text.replace(",", " ")):
+    line, columns = None, len(next(rows(text)).words)
+    for line, words in rows(text):
         try:
-            points.append(_point(words, points[-1] if points else (0, 0)))
+            points.append(_point(words, columns, points[-1] if points else (0, 0)))
         except InputError as error:
             raise InputError(error.cause, path, line) from None
     if not points or not any(abs(points[-1][1] / whole - 1) < 1e-4 for whole in (1, 100)):
-        raise InputError("the second column must end at 1 or at 100", path, line)
+        raise InputError("the last column must end at 1 or at 100", path, line)
+    note = f"{path.name}: column 1 is read as bytes, not packets, and column 2 is not used"
     size_bytes, cumulative = np.array(points).T
-    sizes = Sizes(size_bytes, cumulative / cumulative[-1])
+    sizes = Sizes(size_bytes, cumulative / cumulative[-1], (note,) * (columns == 3))
     if sizes.mean_bytes < 1:
         raise InputError("the mean size is under one byte", path)
     return sizes
 
 
-def _point(words: list[str], last: tuple[float, float]) -> tuple[float, float]:
-    if len(words) != 2:
-        raise InputError("a row is two numbers: a size in bytes, and the share of flows up to that size")
-    size, share = units.number(words[0], "the size"), units.number(words[1], "the share")
+def _point(words: list[str], columns: int, last: tuple[float, float]) -> tuple[float, float]:
+    if len(words) != columns:
+        raise InputError(
+            f"a row is {columns} numbers, from a size in bytes to the share of flows up to that size"
+        )
+    size, share = units.number(words[0], "the size"), units.number(words[-1].removesuffix("%"), "the share")
     if size > MAX_FLOW_BYTES:
         raise InputError("the size is over the limit of 1 TB")
     if size < last[0] or share < last[1]:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +18,13 @@ from ttp_topologies.errors import InputError
 FLUSH_S = 0.1
 
 
+@dataclass
+class Capture:
+    tcpdump: subprocess.Popen[bytes]
+    #: Once it has ended: why tcpdump gave up, if it did.
+    failure: str | None = None
+
+
 def open_capture(path: Path) -> IO[bytes]:
     try:
         return path.open("wb")
@@ -25,7 +33,7 @@ def open_capture(path: Path) -> IO[bytes]:
 
 
 @contextlib.contextmanager
-def capturing(layout: Layout, cable: int, output: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+def capturing(layout: Layout, cable: int, output: IO[bytes]) -> Iterator[Capture]:
     """Writes both directions, from entering until leaving."""
     if shutil.which("tcpdump") is None:
         raise LiveError("a capture needs tcpdump: apt-get install tcpdump")
@@ -40,12 +48,15 @@ def capturing(layout: Layout, cable: int, output: IO[bytes]) -> Iterator[subproc
         stderr=subprocess.PIPE,
         process_group=0,
     ) as tcpdump:
+        capture = Capture(tcpdump)
         try:
             assert tcpdump.stderr is not None
             if b"listening on" not in (greeting := tcpdump.stderr.readline()):
                 raise LiveError(f"tcpdump did not start: {greeting.decode(errors='replace').strip()}")
-            yield tcpdump
+            yield capture
             time.sleep(FLUSH_S)
         finally:
             tcpdump.send_signal(signal.SIGTERM)
-            tcpdump.communicate()
+            last_words = tcpdump.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
+        if tcpdump.returncode > 0:
+            capture.failure = last_words

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttp_controller.config import Options
-from ttp_lab import briefing, experiment
+from ttp_lab import briefing, experiment, targets
 from ttp_lab.faults import REPAIRS
 from ttp_lab.flows import Flows
 from ttp_lab.live import control, measure
@@ -30,6 +30,7 @@ def prepare(fabric: Running, workload: str, options: Mapping[str, object]) -> Sc
 
 def run(fabric: Running, scenario: Scenario, observer: Observer) -> Result:
     """What the scenario breaks for a while is mended by the end, even if that comes first."""
+    targets.check_length(scenario)
     measure.check(scenario)
     scenario = replace(scenario, routing=control.progress(fabric.layout.claim).routing or "unknown")
     try:

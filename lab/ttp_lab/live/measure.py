@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import asdict, astuple
+from functools import partial
 
 import grpc
 import numpy as np
@@ -15,12 +16,12 @@ from ttp_controller.pipeline import Pipeline
 from ttp_lab import briefing
 from ttp_lab.contents import Contents
 from ttp_lab.faults import Fault
-from ttp_lab.flows import Floats, Ints
+from ttp_lab.flows import PS_PER_S, Floats, Flows, Ints
 from ttp_lab.live import control, hosts, processor
 from ttp_lab.live.capture import capturing, open_capture
 from ttp_lab.live.errors import LiveError
 from ttp_lab.live.running import Running
-from ttp_lab.live.traffic import Direction, Step, open_directions
+from ttp_lab.live.traffic import Direction, Step, carried, open_directions
 from ttp_lab.live.watch import Watch
 from ttp_lab.measurements import FrameCounts, Measurements, Observer
 from ttp_lab.scenario import Scenario
@@ -37,10 +38,10 @@ COUNTER_TIMEOUT_S = 5.0
 
 
 def check(scenario: Scenario) -> None:
-    if (size_bytes := int(scenario.flows.size_bytes.sum())) > MAX_STEP_BYTES:
+    if (size_bytes := int(carried(scenario).size_bytes.sum())) > MAX_STEP_BYTES:
         raise InputError(
             f"a step of {format_size(size_bytes)} is more than the {format_size(MAX_STEP_BYTES)} that a live "
-            "target holds in memory; use smaller flows and more --steps"
+            "target holds in memory; stop it sooner with --until, or use smaller flows and more --steps"
         )
 
 
@@ -50,8 +51,10 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
     settings = hosts.settings(layout.topology, layout.counting, scenario.cc, scenario.payload_bytes)
     observer.stage("opening the TTP links")
     async with contextlib.AsyncExitStack() as stack:
-        for cable, path in scenario.captures:
+        captures = [
             stack.enter_context(capturing(layout, cable, stack.enter_context(open_capture(path))))
+            for cable, path in scenario.captures
+        ]
         taking_part = np.union1d(flows.src, flows.dst).tolist()
         endpoints = await stack.enter_async_context(hosts.running(layout, taking_part, settings))
         try:
@@ -63,7 +66,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         # Streams open with a few frames of their own.
         earlier = endpoints.totals()
         run = _Run(fabric, scenario, directions, observer)
-        await run.all_steps()
+        await run.all_steps(partial(_reopened, endpoints, flows, settings.timeout_ps / PS_PER_S))
         ended_s = time.monotonic()
         totals = endpoints.totals()
         late_s = max(endpoint.late_s for endpoint in endpoints.endpoints.values())
@@ -76,7 +79,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         end_s=run.end_s - watch.origin_s,
         delivered_bytes=run.delivered_bytes,
         longest_stall_s=run.longest_stall_s,
-        frames=_frame_counts(totals, earlier),
+        frames=_frame_counts(totals, earlier, was_stopped=bool(run.stops_s)),
         # A switch that was rebooted counts from 0 again.
         moves=sum(max(0, count - earlier_moves.get(name, 0)) for name, count in moves.items()),
         setup_wall_s=watch.origin_s - began_s,
@@ -84,9 +87,17 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         round_trips=run.round_trips,
         events=sorted(watch.events, key=lambda event: event.time_s),
         errors=watch.deaths + run.errors,
+        stops_s={step: stop_s - watch.origin_s for step, stop_s in run.stops_s.items()},
+        capture_failure=next((each.failure for each in captures if each.failure), None),
         notes=notes + [_limit_note(scenario)] * verdict.processor_limited,
         details=asdict(verdict),
     )
+
+
+async def _reopened(endpoints: hosts.Hosts, flows: Flows, timeout_s: float) -> list[Direction]:
+    """After a stopped step, whose frames must first leave the fabric."""
+    await asyncio.sleep(timeout_s)
+    return await open_directions(endpoints, flows)
 
 
 class _Run:
@@ -94,6 +105,7 @@ class _Run:
         self, fabric: Running, scenario: Scenario, directions: list[Direction], observer: Observer
     ) -> None:
         self._fabric, self._scenario, self._directions = fabric, scenario, directions
+        self._flows = carried(scenario)
         self.watch = Watch(fabric, observer)
         shape = scenario.steps, len(scenario.flows)
         self.start_s: Floats = np.full(shape, np.nan)
@@ -102,20 +114,24 @@ class _Run:
         self.delivered_bytes: Ints = np.zeros(shape, np.int64)
         self.round_trips: list[dict[str, Histogram]] = []
         self.errors: list[str] = []
+        self.stops_s: dict[int, float] = {}
         self._injections: list[asyncio.Task[None]] = []
 
-    async def all_steps(self) -> None:
+    async def all_steps(self, reopened: Callable[[], Awaitable[list[Direction]]]) -> None:
         """Stops after a step that had errors."""
         next_start_s = 0.0
         try:
             for number in range(self._scenario.steps):
-                contents = Contents(self._scenario.flows, self._scenario.seed, number)
-                step = Step(self._scenario.flows, self._directions, contents)
+                if number - 1 in self.stops_s:
+                    self._directions = await reopened()
+                step = Step(self._flows, self._directions, Contents(self._flows, self._scenario.seed, number))
                 await asyncio.sleep(next_start_s - time.monotonic())
                 await self._one_step(number, step)
                 if self.errors:
                     return
-                next_start_s = step.end_s.max() + self._scenario.pause_s
+                next_start_s = (step.stop_s or step.end_s.max()) + self._scenario.pause_s
+        except LinkError as error:
+            self.errors.append(str(error))
         finally:
             for injection in self._injections:
                 injection.cancel()
@@ -130,7 +146,7 @@ class _Run:
             self.watch.origin_s = start_s
         if faults := [fault for fault in self._scenario.faults if fault.step == number]:
             self._injections.append(asyncio.create_task(self._inject(faults, start_s)))
-        finished = asyncio.create_task(step.run())
+        finished = asyncio.create_task(step.run(self._scenario.until_s))
         try:
             await self.watch.until(finished, number, step)
             await finished
@@ -141,6 +157,8 @@ class _Run:
         self.delivered_bytes[number] = step.delivered_bytes()
         self.round_trips.append(step.round_trips())
         self.errors += step.errors
+        if step.stop_s is not None:
+            self.stops_s[number] = step.stop_s
 
     async def _inject(self, faults: Iterable[Fault], start_s: float) -> None:
         for fault in faults:
@@ -177,13 +195,15 @@ def _count_moves(fabric: Running) -> dict[str, int]:
     return moves
 
 
-def _frame_counts(totals: Counters, earlier: Counters) -> FrameCounts:
+def _frame_counts(totals: Counters, earlier: Counters, was_stopped: bool) -> FrameCounts:
     """What was sent and never arrived was dropped, whether by a queue, a table or a cable."""
     new = Counters(*np.subtract(astuple(totals), astuple(earlier)).astype(int).tolist())
     arrived = new.delivered_frames + new.gap_frames + new.duplicate_frames
+    missing = max(0, new.sent_frames - arrived)
     return FrameCounts(
         delivered=new.delivered_frames,
-        dropped=max(0, new.sent_frames - arrived),
+        # Frames that a stop finds on their way are missing too, but only those that were lost are replayed.
+        dropped=min(missing, new.replayed_frames) if was_stopped else missing,
         replayed=new.replayed_frames,
         reordered=new.reordered_frames,
         marked=new.marked_frames,

@@ -1,16 +1,22 @@
 """A scenario's flows as real bytes on TTP links, one step at a time."""
 
 import asyncio
+import math
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ttp_lab.contents import Contents
-from ttp_lab.flows import ACKED, PS_PER_S, RECEIVED, Flows, Ints
+from ttp_lab.flows import ACKED, PS_PER_S, RECEIVED, Flows, Ints, Merge
 from ttp_lab.live.hosts import Channel, Hosts
+from ttp_lab.scenario import Scenario
 from ttpoe.latency import Histogram
 from ttpoe.live import LinkError
+
+#: Margins, so that a flow cannot run out of bytes before a stop that comes late.
+_LATE_STOP_S, _FIRST_WINDOW_BYTES = 1.0, 1 << 16
 
 
 class Direction(NamedTuple):
@@ -33,6 +39,17 @@ async def open_directions(hosts: Hosts, flows: Flows) -> list[Direction]:
     return await asyncio.gather(*map(opened, links.src.tolist(), links.dst.tolist(), links.vc.tolist()))
 
 
+def carried(scenario: Scenario) -> Flows:
+    """The flows, each with no more bytes than it takes to keep it busy until the step is stopped."""
+    flows, topology = scenario.flows, scenario.topology
+    if scenario.until_s is None:
+        return flows
+    fastest_bps = max(cable.rate_bps for cable in topology.cables if cable.a in topology.host_index)
+    most_bytes = math.ceil(fastest_bps / 8 * (scenario.until_s + _LATE_STOP_S)) + _FIRST_WINDOW_BYTES
+    is_cut = (flows.merge == Merge.DISCARD) & (flows.size_bytes > most_bytes)
+    return replace(flows, size_bytes=np.where(is_cut, most_bytes, flows.size_bytes))
+
+
 class Step:
     """Times are those of `time.monotonic()`, and NaN for what has not happened."""
 
@@ -42,6 +59,11 @@ class Step:
         self.end_s = np.full(len(flows), np.nan)
         self.longest_stall_s = np.zeros(len(flows))
         self.errors: list[str] = []
+        #: When `until` stopped the flows, if it did.
+        self.stop_s: float | None = None
+        self._stopped_bytes: Ints | None = None
+        #: What each flow sent, until its receiver has it all.
+        self._unread: dict[int, bytes] = {}
         self._failed: set[str] = set()
         self._needs = flows.needs.copy()
         self._tasks = asyncio.TaskGroup()
@@ -53,14 +75,33 @@ class Step:
         together = np.flatnonzero((flows.needs == 0) & (flows.delay_ps == 0)).tolist()
         self._prepared = {flow: contents.outgoing(flow) for flow in together}
 
-    async def run(self) -> None:
-        """Ends when no flow can get further."""
-        async with self._tasks:
-            for flow in np.flatnonzero(self._needs == 0).tolist():
-                self._tasks.create_task(self._carry(flow))
-        self.errors += [] if self.errors else self._contents.problems()
+    async def run(self, until_s: float | None = None) -> None:
+        """Ends when no flow can get further, or after `until_s`."""
+        try:
+            async with asyncio.timeout(until_s), self._tasks:
+                for flow in np.flatnonzero(self._needs == 0).tolist():
+                    self._tasks.create_task(self._carry(flow))
+        except TimeoutError:
+            await self._stop()
+        self.errors += [] if self.errors else self._contents.problems(is_complete=self.stop_s is None)
+
+    async def _stop(self) -> None:
+        """Check what the flows under way have delivered, and close their TTP links at both ends."""
+        self._stopped_bytes, self.stop_s = self.delivered_bytes(), time.monotonic()
+        unfinished = np.flatnonzero(~np.isnan(self.start_s) & np.isnan(self.end_s))
+        self.longest_stall_s[unfinished] = np.nan  # a link tells it only when the flow ends
+        of_flow = self._flows.links.of_flow
+        for number in {of_flow[flow] for flow in (*unfinished, *self._unread)}:
+            self._directions[number].sender.abort()
+            self._directions[number].receiver.abort()
+        for flow, sent in self._unread.items():  # in the order of sending. A closed link can still be read.
+            if (size_bytes := int(self._stopped_bytes[flow])) and not self.errors:
+                data = await self._directions[of_flow[flow]].receiver.receive_exactly(size_bytes)
+                self._contents.incoming_part(flow, data, sent)
 
     def delivered_bytes(self) -> Ints:
+        if self._stopped_bytes is not None:
+            return self._stopped_bytes
         arrived = self._stream_bytes()[self._flows.links.of_flow] - self._offset_bytes
         return np.where(np.isnan(self.start_s), 0, np.clip(arrived, 0, self._flows.size_bytes))
 
@@ -81,7 +122,7 @@ class Step:
         data = self._prepared.pop(flow, None) or self._contents.outgoing(flow)
         self._offset_bytes[flow] = self._queued_bytes[number]
         self._queued_bytes[number] += len(data)
-        self.start_s[flow] = time.monotonic()
+        self.start_s[flow], self._unread[flow] = time.monotonic(), data
         sending = self._directions[number].sender.send(data)
         # A link serves its readers in turn, so each gets the bytes of its own flow.
         receiving = self._tasks.create_task(self._receive(flow, self._directions[number].receiver))
@@ -101,6 +142,7 @@ class Step:
         except LinkError as error:
             self._fail(flow, error)
         else:
+            del self._unread[flow]
             self._contents.incoming(flow, data)
             self._happened(2 * flow + RECEIVED)
 

@@ -12,6 +12,7 @@ from ttpoe.planes import ROUNDS, in_one_plane
 
 #: For links that the scenario's flows don't name. Those that stay unused cost nothing.
 _SPARE_LINKS = 1024
+_MOST_LINKS = 1 << 20
 
 
 def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
@@ -20,6 +21,8 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
     planes = len(topology.planes)
     link_counts = np.bincount(np.concatenate([links.src, links.dst]), minlength=topology.host_count)
     attempts = 1 if planes == 1 else 2 * ROUNDS
+    if scenario.until_s is not None:
+        attempts *= scenario.steps  # each step that is stopped leaves closed links behind
     common = common_settings(
         topology, cc=scenario.cc, counting=scenario.counting, payload_bytes=scenario.payload_bytes
     )
@@ -29,7 +32,7 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
             settings = replace(
                 common,
                 rate_bps=topology.cables[port.cable].rate_bps,
-                max_links=int(link_counts[index]) * attempts + _SPARE_LINKS,
+                max_links=min(int(link_counts[index]) * attempts + _SPARE_LINKS, _MOST_LINKS),
                 seed=scenario.seed * planes + number,
             )
             nics[host, number] = Nic(in_one_plane(settings, planes), host_mac(index))

@@ -1,7 +1,9 @@
 """Run a scenario in the simulator."""
 
 import contextlib
+import math
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,23 +26,27 @@ from ttp_topologies.errors import InputError
 @collected_apart()
 def run(scenario: Scenario, observer: Observer) -> Measurements:
     began_s = time.perf_counter()
+    last_start_s = min(scenario.flows.delay_ps.max() / PS_PER_S, scenario.until_s or math.inf)
     least_s = (
-        scenario.steps * (scenario.flows.delay_ps.max() / PS_PER_S + scenario.pause_s) - scenario.pause_s
+        scenario.steps * (max(last_start_s, scenario.expected_step_s) + scenario.pause_s) - scenario.pause_s
     )
     if least_s * PS_PER_S > HORIZON_PS:
-        raise InputError(f"{TOO_LONG}, and this run needs {least_s / 3600:.1f}")
+        raise InputError(f"{TOO_LONG}, and this run needs {least_s / 3600:.1f}; --until stops a step sooner")
     observer.stage("starting the switches")
     fabric = SimFabric(scenario)
     with contextlib.ExitStack() as stack:
-        for cable, path in scenario.captures:
-            stack.callback(Capture(fabric.network, fabric.timeline, cable, path).close)
+        captures = [
+            stack.enter_context(contextlib.closing(Capture(fabric.network, fabric.timeline, cable, path)))
+            for cable, path in scenario.captures
+        ]
         observer.stage("discovering the fabric (a first run compiles, too)")
         if fabric.controller.view.options.adaptive:
             warm_up()  # or loading the placement's code would count as running
         experiment = Experiment(fabric, observer)
         running_s = time.perf_counter()
         experiment.run()
-    return experiment.measurements(running_s - began_s, time.perf_counter() - running_s)
+    measured = experiment.measurements(running_s - began_s, time.perf_counter() - running_s)
+    return replace(measured, capture_failure=next((each.failure for each in captures if each.failure), None))
 
 
 class Experiment:
@@ -50,6 +56,7 @@ class Experiment:
         self._fabric, self._network, self._scenario = fabric, fabric.network, fabric.scenario
         self._observer = observer
         self._outcomes: list[StepOutcome] = []
+        self._stops_ps: dict[int, int] = {}
         self._errors = [] if fabric.boot() else ["the controller did not find every host and cable"]
         fabric.take_events()
         self._traffic = fabric.connect(self._scenario.flows)
@@ -67,9 +74,22 @@ class Experiment:
                 return
             if step:
                 self._fabric.timeline.run(traffic.last_event_ps + round(scenario.pause_s * PS_PER_S))
+            if step - 1 in self._stops_ps:
+                self._reopen_links()
             self._run_step(step)
-            self._outcomes.append(traffic.outcome())
             self._errors += traffic.problems()
+            if traffic.has_flows_left:
+                traffic.stop_step()
+                self._stops_ps[step] = self._network.now_ps
+            self._outcomes.append(traffic.outcome())
+
+    def _reopen_links(self) -> None:
+        """Once the stopped step's frames have left the fabric."""
+        settings = next(iter(self._network.nics.values())).settings
+        self._fabric.timeline.run(self._traffic.last_event_ps + settings.timeout_ps)
+        self._traffic.open_links()
+        while self._traffic.is_opening:
+            self._fabric.run_for(settings.base_rtt_ns * 1e-9)
 
     def _run_step(self, step: int) -> None:
         fabric, network, traffic = self._fabric, self._network, self._traffic
@@ -79,13 +99,15 @@ class Experiment:
                 fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
         traffic.start_step()
         is_done, delivered_bytes, progress_ps = False, 0, network.now_ps
-        while not is_done:
+        until_s = self._scenario.until_s
+        until_ps = NEVER if until_s is None else network.now_ps + round(until_s * PS_PER_S)
+        while not is_done and network.now_ps < until_ps:
             stop_ps = NEVER
             if (interval_s := self._observer.interval_s) is not None:
                 # While nothing arrives the samples thin out, or waiting for a dead host would take millions.
                 stalled_ps = network.now_ps - progress_ps
                 stop_ps = network.now_ps + max(round(interval_s * PS_PER_S), stalled_ps // 8, 1)
-            is_done = fabric.timeline.run(stop_ps, lambda: not traffic.is_running)
+            is_done = fabric.timeline.run(min(stop_ps, until_ps), lambda: not traffic.is_running)
             sample = self._sample(step)
             if (total_bytes := int(sample.delivered_bytes.sum())) > delivered_bytes:
                 delivered_bytes, progress_ps = total_bytes, network.now_ps
@@ -127,6 +149,7 @@ class Experiment:
             round_trips=[outcome.round_trips for outcome in self._outcomes],
             events=self._events,
             errors=self._errors + self._network.problems(),
+            stops_s={step: (at_ps - self._origin_ps) / PS_PER_S for step, at_ps in self._stops_ps.items()},
             notes=self._notes(),
             details={
                 "boot_s": self._origin_ps / PS_PER_S,

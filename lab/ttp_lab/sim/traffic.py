@@ -82,6 +82,18 @@ class Traffic:
         network.world["pending"], network.world["last_event_ps"] = len(self._free), network.now_ps
         engine.plan_starts(network.address)
 
+    def stop_step(self) -> None:
+        """Give up the flows that have not ended. Their TTP links must be opened again."""
+        network = self._network
+        engine.abort_flows(network.address, len(self.flows))
+        network.nodes["start_count"] = 0
+        network.world["pending"], network.world["last_event_ps"] = 0, network.now_ps
+        engine.plan_starts(network.address)
+
+    @property
+    def has_flows_left(self) -> bool:
+        return bool(self._network.world["pending"])
+
     @property
     def is_running(self) -> bool:
         """Whether any flow of this step is under way or can still start."""

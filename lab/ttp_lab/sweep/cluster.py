@@ -1,8 +1,10 @@
 """The Dask cluster that a sweep runs on."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 
 import dask.system
 from distributed import Client, LocalCluster
@@ -25,9 +27,21 @@ def connect(scheduler: str | None, workers: int | None, runs: int) -> Iterator[C
             except (OSError, ValueError) as error:
                 raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
         else:
-            cluster = stack.enter_context(_local(min(workers or dask.system.CPU_COUNT, runs)))
+            with _ctrl_c_held():
+                cluster = stack.enter_context(_local(min(workers or dask.system.CPU_COUNT, runs)))
             client = Client(cluster, set_as_default=False)
         yield stack.enter_context(client)
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too. Those started from here never get it; we end them."""
+    resource_tracker.ensure_running()  # starting it would let the signal through again
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
 
 def _local(workers: int) -> LocalCluster:

@@ -1,7 +1,7 @@
 """Running the points of a grid that have no result yet, and gathering all results."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -9,8 +9,9 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed
 
+from ttp_lab import targets
 from ttp_lab.grid import Point, spread
-from ttp_lab.output import make_folder
+from ttp_lab.staging import Draft
 from ttp_lab.sweep import plots
 from ttp_lab.sweep.cluster import connect
 from ttp_lab.sweep.record import Record, fingerprint, gist, portable, simulate
@@ -30,7 +31,8 @@ class Sweep:
         self.points, self._folder = points, folder
         self.notes: list[str] = []
         self._names = [self._checked_name(point) for point in points]
-        make_folder(folder / "runs")
+        #: Why results that this sweep holds are not in the folder.
+        self.errors: list[str] = []
         self._records = {name: record for name in self._names if (record := self._stored(name))}
         self._crashes: dict[str, str] = {}
         #: Points that come to the same scenario share one run.
@@ -42,6 +44,7 @@ class Sweep:
             raise InputError(
                 "a sweep runs only in sim: live runs side by side would slow each other; use compare"
             )
+        targets.check_length(scenario)
         if scenario.captures:
             raise InputError("a sweep captures no cables; use run")
         self.notes = list(dict.fromkeys([*self.notes, *scenario.topology.notes, *scenario.flows.notes]))
@@ -53,10 +56,10 @@ class Sweep:
     def _stored(self, name: str) -> Record | None:
         try:
             return gist(json.loads(self._path(name).read_bytes()))
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
+        except (OSError, ValueError, LookupError, TypeError):
             return None
 
-    def run(self, scheduler: str | None = None, workers: int | None = None) -> Iterator[Point]:
+    def run(self, scheduler: str | None = None, workers: int | None = None) -> Generator[Point, None, None]:
         """Yields each point once its result is on disk, or once it has crashed."""
         if not self.pending:
             return
@@ -90,10 +93,15 @@ class Sweep:
         except Exception as error:
             self._crashes[name] = f"{type(error).__name__}: {error}"
         else:
-            write_json(self._path(name), record)
             self._records[name] = gist(record)
+            try:
+                self._path(name).parent.mkdir(exist_ok=True)
+                write_json(self._path(name), record)
+            except OSError as error:
+                cause = f"some runs were not saved in {self._folder}, so the next sweep repeats them"
+                self.errors = [f"{cause}: {error.strerror}"]
 
-    def write_tables_and_plots(self) -> tuple[Rows, Rows]:
+    def write_tables_and_plots(self, draft: Draft) -> tuple[Rows, Rows]:
         """Gives a row for each point, and one for each combination with the spread over its seeds."""
         keys, rows, sourced, finished = list(self.points[0].varied), [], [], []
         for point, name in zip(self.points, self._names, strict=True):
@@ -104,7 +112,7 @@ class Sweep:
             if name in self._records:
                 finished.append((" ".join(f"{k}={v}" for k, v in point.varied.items()) or "all", record))
         summary = spread(rows, keys)
-        write_csv(self._folder / "runs.csv", sourced)
-        write_csv(self._folder / "summary.csv", summary)
-        plots.write(self._folder, finished)
+        draft.write(write_csv, draft.path / "runs.csv", sourced)
+        draft.write(write_csv, draft.path / "summary.csv", summary)
+        draft.write(plots.write, draft.path, finished)
         return sourced, summary

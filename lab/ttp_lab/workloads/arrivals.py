@@ -37,9 +37,10 @@ def poisson(
     dst = (src + stage.rng.integers(1, ranks, size=count)) % ranks
     at_ps = np.cumsum(stage.rng.exponential(gap_ps, count))
     size_bytes = sizes.draw(stage.rng, count)
-    return Flows.of(
+    made = Flows.of(
         stage.hosts[src], stage.hosts[dst], size_bytes, label="poisson", delay_ps=at_ps - at_ps[0]
     )
+    return replace(made, notes=sizes.notes)
 
 
 def _default_sizes(stage: Stage, load: float) -> Sizes:

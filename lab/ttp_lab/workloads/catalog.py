@@ -10,7 +10,7 @@ import numpy as np
 from ttp_lab.flows import Flows
 from ttp_lab.formats.detect import read_workload_file
 from ttp_lab.formats.flow_file import FlowFile
-from ttp_lab.formats.sizes import Sizes, fixed, read_sizes, web_search
+from ttp_lab.formats.sizes import Sizes, fixed, web_search
 from ttp_lab.workloads import arrivals, collectives, patterns
 from ttp_lab.workloads.stage import Stage
 from ttp_topologies import units
@@ -18,7 +18,6 @@ from ttp_topologies.described import expand_names
 from ttp_topologies.errors import InputError
 from ttp_topologies.graph import Topology
 from ttp_topologies.table import Parser, Relative, Table, choice, count, flag, name
-from ttp_topologies.text import read_text
 from ttpoe.wire import VC_COUNT
 
 
@@ -35,7 +34,9 @@ def _sizes(value: object, folder: Path) -> Sizes:
     path = folder / str(value)
     if str(value)[:1].isdigit() and not path.exists():
         return fixed(units.size_bytes(value))
-    return read_sizes(path, read_text(path))
+    if not isinstance(read := read_workload_file(path), Sizes):
+        raise InputError("this is a file of flows, not a distribution of sizes: run it as the workload", path)
+    return read
 
 
 def _flow_file(value: object, folder: Path) -> FlowFile:
@@ -45,10 +46,15 @@ def _flow_file(value: object, folder: Path) -> FlowFile:
     return read
 
 
-def _from_file(stage: Stage, path: FlowFile | None = None, start_unit: str | None = None) -> Flows:
+def _from_file(
+    stage: Stage, path: FlowFile | None = None, start_unit: str | None = None, size_unit: str | None = None
+) -> Flows:
     if path is None:
         raise InputError("'path' is missing")
-    return path.on(stage.topology, start_unit)
+    file = path.read_as(size_unit)
+    if not stage.has_stop_time:
+        file.require_end()
+    return file.on(stage.topology, start_unit)
 
 
 def _failover(stage: Stage, size: int | None = None) -> Flows:
@@ -86,11 +92,16 @@ KINDS = {
             "sizes": Relative(_sizes),
             "load": units.share,
             "flows": count(),
-            "duration": units.time_ps,
+            "duration": units.duration_ps,
         },
     ),
     "file": Kind(
-        _from_file, {"path": Relative(_flow_file), "start_unit": choice("unit", "ps", "ns", "us", "ms", "s")}
+        _from_file,
+        {
+            "path": Relative(_flow_file),
+            "start_unit": choice("unit", "ps", "ns", "us", "ms", "s"),
+            "size_unit": choice("unit", "bytes", "packets"),
+        },
     ),
 }
 #: What every workload takes, and a scenario file's single flows too.
@@ -124,14 +135,14 @@ class Workload:
             self.values["path"].host_count if "path" in self.values else self.values.get("fan_in", 0) + 1
         )
 
-    def flows(self, topology: Topology, rng: np.random.Generator) -> Flows:
+    def flows(self, topology: Topology, rng: np.random.Generator, has_stop_time: bool) -> Flows:
         own = {key: value for key, value in self.values.items() if key not in COMMON and key != "hosts"}
         with self.table.blamed("hosts"):
             hosts = [topology.host(host) for host in self.values.get("hosts", topology.hosts)]
             if not 2 <= len(hosts) == len(set(hosts)):
                 raise InputError("at least two are needed, each named once")
         with self.table.blamed():
-            flows = KINDS[self.kind].make(Stage(topology, np.array(hosts), rng), **own)
+            flows = KINDS[self.kind].make(Stage(topology, np.array(hosts), rng, has_stop_time), **own)
         job = self.values.get("job", self.kind)
         if flows.jobs == ("job",) or "job" in self.values:
             flows = replace(

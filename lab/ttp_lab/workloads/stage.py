@@ -21,6 +21,8 @@ class Stage:
     topology: Topology
     hosts: Ints
     rng: np.random.Generator
+    #: The setting `until` is given.
+    has_stop_time: bool = False
 
     def default_size(self, on_hardware: int, times: float = 1) -> int:
         """The size of a flow, if the busiest host cable carries it so many `times` in a step."""

@@ -27,7 +27,8 @@ from ttp_native.memory import load64, store8
 from ttp_switch import frames, queues
 from ttp_switch.frames import frame_at
 from ttp_switch.records import port_at
-from ttpoe.core.records import State, link_at
+from ttpoe.core import api
+from ttpoe.core.records import State, link_at, nic_at
 
 #: So that Python hears of Ctrl-C soon.
 _TURNS_PER_CALL = 50_000
@@ -118,6 +119,26 @@ def plan_starts(address: int) -> None:
         node = node_at(world.nodes + index * NODE_BYTES)
         if not node.switch:
             starts.plan_first(node)
+
+
+@inline
+def _abort(nic: int, link: int, now_ps: int) -> None:
+    if link:
+        api.abort_link(link, now_ps)
+    while api.take_finished(nic):
+        pass
+
+
+@entry_point
+def abort_flows(address: int, count: int) -> None:
+    """Close, at both ends, the TTP link of each of the first `count` flows that is under way."""
+    world = world_at(address)
+    for index in range(count):
+        flow = flow_at(world.flows + index * FLOW_BYTES)
+        if flow.message.start_ps >= 0 and flow.message.end_ps == 0:
+            sender, receiver = end_at(flow.source).nic, end_at(flow.destination).nic
+            _abort(sender, flow.link, world.now_ps)
+            _abort(receiver, api.find_link(receiver, nic_at(sender).mac, 0, flow.vc), world.now_ps)
 
 
 @entry_point
