@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from tests.live.support import TARGETS, up
-from tests.live.test_runs import assert_all_arrived, run, size_for
+from tests.live.test_runs import assert_all_arrived, assert_stops_in_time, run, size_for
 from tests.support import eventually, ttpfabric
 from ttp_lab.live import control
 
@@ -66,3 +66,7 @@ def test_every_byte_arrives_when_a_plane_is_lost(fabric):
     first_s, second_s = result.measured.longest_stall_s.max(axis=1)
     assert first_s > second_s
     assert result.measured.frames.dropped > 0
+
+
+def test_streams_that_are_stopped_open_again(fabric):
+    assert_stops_in_time(fabric, "alltoall")

@@ -196,3 +196,33 @@ def test_two_commands_cannot_use_one_host_at_once(fabric):
 
     with pytest.raises(LiveError, match="another command is using TTPoE on h0"):
         asyncio.run(twice())
+
+
+def assert_stops_in_time(fabric, workload):
+    result = run(fabric, workload, size="1TB", until="1s", steps=2)
+    measured, line_bytes = result.measured, size_for(fabric, 1) * len(fabric.layout.topology.planes)
+    assert (list(result.errors), list(measured.stops_s)) == ([], [0, 1])
+    assert measured.delivered_bytes.min() > 0
+    for step, stop_s in measured.stops_s.items():
+        length_s = stop_s - measured.start_s[step].min()
+        assert 0.9 < length_s < 2
+        assert measured.delivered_bytes[step].max() < line_bytes * length_s
+    assert measured.frames.dropped <= measured.frames.replayed
+    assert_all_arrived(run(fabric, workload, size=2048))
+
+
+def test_endless_flows_stop_in_time_and_the_next_step_starts_afresh(fabric):
+    assert_stops_in_time(fabric, "permutation")
+
+
+@pytest.mark.skipif(shutil.which("tcpdump") is None, reason="needs tcpdump")
+def test_a_capture_that_fills_its_disk_is_reported_and_the_run_goes_on(fabric, tmp_path, monkeypatch):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", tmp_path], check=True)
+    try:
+        monkeypatch.chdir(tmp_path)
+        result = run(fabric, "permutation", size=10 * 1024, capture=["h0-leaf0"])
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+    (error,) = result.errors
+    assert all(words in error for words in ("a capture is not whole", "No space left"))
+    assert result.steps[0].completion_s > 0

@@ -1,6 +1,8 @@
 """Sweeps on real Dask schedulers and worker processes, all on loopback."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -10,7 +12,9 @@ import pytest
 from distributed import Client
 
 from tests.scenario.command import read_csv, ttpfabric
+from tests.support import PATIENCE_S, command, eventually
 from ttp_lab import api, grid
+from ttp_lab.output import results_in
 from ttp_lab.sweep.cluster import connect
 from ttp_lab.sweep.runner import Sweep
 
@@ -104,7 +108,8 @@ def test_a_lost_worker_loses_no_run(cluster, tmp_path):
     for number, _ in enumerate(sweep.run(cluster.scheduler.address)):
         if number == 0:
             cluster.workers[0].kill()
-    rows, _ = sweep.write_tables_and_plots()
+    with results_in(tmp_path, ()) as draft:
+        rows, _ = sweep.write_tables_and_plots(draft)
     assert [row["error"] for row in rows] == [""] * 8
     assert len(stored(tmp_path)) == 8
 
@@ -129,3 +134,22 @@ def test_a_scheduler_that_is_not_there_is_bad_input(tmp_path, capsys, monkeypatc
         status, _, err = ttpfabric(capsys, "sweep", "incast", "--scheduler", address, "--out", tmp_path)
     assert status == 2
     assert f"cannot reach a Dask scheduler at {address}" in err
+
+
+def test_ctrl_c_ends_a_sweep_and_its_workers_with_one_line(tmp_path):
+    arguments = "sweep", "permutation", "--vary", "size=1KB,1GB", "--seeds", 1, "--workers", 2
+    with subprocess.Popen(
+        command(*arguments, "--out", tmp_path),
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as sweep:
+        next(line for line in sweep.stderr if line.startswith("1 of 2"))
+        workers = psutil.Process(sweep.pid).children()
+        os.killpg(sweep.pid, signal.SIGINT)  # as a terminal does
+        (line,) = sweep.stderr.read().strip().splitlines()
+        assert sweep.wait(PATIENCE_S) == 130
+    assert "the same command goes on" in line
+    assert ([path.name for path in tmp_path.iterdir()], len(stored(tmp_path))) == (["runs"], 1)
+    eventually(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))

@@ -40,6 +40,6 @@ def capture(
         contextlib.suppress(KeyboardInterrupt, subprocess.TimeoutExpired),
     ):
         print(f"capturing {layout.topology.cables[index].name} to {path}", file=sys.stderr, flush=True)
-        running.tcpdump.wait(duration_s)
+        running.writer.wait(duration_s)
     if running.failure:
         raise LiveError(f"the capture in {path} is not whole: {running.failure}")

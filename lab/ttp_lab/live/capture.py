@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -20,8 +21,9 @@ FLUSH_S = 0.1
 
 @dataclass
 class Capture:
-    tcpdump: subprocess.Popen[bytes]
-    #: Once it has ended: why tcpdump gave up, if it did.
+    #: Ends when nothing more can be captured or written.
+    writer: subprocess.Popen[bytes]
+    #: Once the capture is over: why the file is not whole, if it is not.
     failure: str | None = None
 
 
@@ -40,23 +42,24 @@ def capturing(layout: Layout, cable: int, output: IO[bytes]) -> Iterator[Capture
     end = layout.ends[cable][1]
     # We open the file, since AppArmor lets tcpdump write only some. As root it stays ours to clean up.
     options = ["-w", "-", "-Z", "root", "--packet-buffered", "--immediate-mode", "-s", "2048", "-B", "32768"]
-    with subprocess.Popen(
-        end.namespace.command(["tcpdump", "-i", end.interface, *options]),
-        env=layout.claim.environment(),
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=subprocess.PIPE,
-        process_group=0,
-    ) as tcpdump:
-        capture = Capture(tcpdump)
+    start = partial(subprocess.Popen, env=layout.claim.environment(), stderr=subprocess.PIPE, process_group=0)
+    command = end.namespace.command(["tcpdump", "-i", end.interface, *options])
+    with (
+        start(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as tcpdump,
+        # tcpdump takes no notice of a write that fails, as on a full disk.
+        start(["cat"], stdin=tcpdump.stdout, stdout=output) as writer,
+    ):
+        capture = Capture(writer)
         try:
+            assert tcpdump.stdout is not None
             assert tcpdump.stderr is not None
+            tcpdump.stdout.close()  # or tcpdump would wait for us if the writer ended
             if b"listening on" not in (greeting := tcpdump.stderr.readline()):
                 raise LiveError(f"tcpdump did not start: {greeting.decode(errors='replace').strip()}")
             yield capture
             time.sleep(FLUSH_S)
         finally:
             tcpdump.send_signal(signal.SIGTERM)
-            last_words = tcpdump.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
-        if tcpdump.returncode > 0:
-            capture.failure = last_words
+            complaint = writer.communicate()[1]
+        if writer.returncode > 0:
+            capture.failure = complaint.decode(errors="replace").strip().rpartition(": ")[2]

@@ -49,6 +49,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
     """`began_s` is when the set-up began, on `time.monotonic()`."""
     flows, layout = scenario.flows, fabric.layout
     settings = hosts.settings(layout.topology, layout.counting, scenario.cc, scenario.payload_bytes)
+    program = ttp_p4.load(fabric.control_plans[0].program)
     observer.stage("opening the TTP links")
     async with contextlib.AsyncExitStack() as stack:
         captures = [
@@ -62,7 +63,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         except LinkError as error:
             raise LiveError(str(error)) from None
         await asyncio.to_thread(_declare, fabric, scenario)
-        earlier_moves = await asyncio.to_thread(_count_moves, fabric)
+        earlier_counts = await asyncio.to_thread(_event_counts, fabric, program)
         # Streams open with a few frames of their own.
         earlier = endpoints.totals()
         run = _Run(fabric, scenario, directions, observer)
@@ -70,18 +71,21 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         ended_s = time.monotonic()
         totals = endpoints.totals()
         late_s = max(endpoint.late_s for endpoint in endpoints.endpoints.values())
-    moves = await asyncio.to_thread(_count_moves, fabric)
+    # A switch that was rebooted counts from 0 again.
+    counts = [0] * len(program.constants("Event"))
+    for name, now in (await asyncio.to_thread(_event_counts, fabric, program)).items():
+        counts = np.add(counts, np.maximum(now - earlier_counts.get(name, 0), 0)).tolist()
     watch = run.watch
     verdict = processor.judge(watch.uses, late_s, processor.usable_cores())
     notes = briefing.fault_notes(scenario, watch.faults, is_complete=not run.errors)
+    notes += briefing.slot_notes(counts, program)
     return Measurements(
         start_s=run.start_s - watch.origin_s,
         end_s=run.end_s - watch.origin_s,
         delivered_bytes=run.delivered_bytes,
         longest_stall_s=run.longest_stall_s,
         frames=_frame_counts(totals, earlier, was_stopped=bool(run.stops_s)),
-        # A switch that was rebooted counts from 0 again.
-        moves=sum(max(0, count - earlier_moves.get(name, 0)) for name, count in moves.items()),
+        moves=briefing.moves_in(counts, program),
         setup_wall_s=watch.origin_s - began_s,
         run_wall_s=ended_s - watch.origin_s,
         round_trips=run.round_trips,
@@ -179,20 +183,19 @@ def _declare(fabric: Running, scenario: Scenario) -> None:
         time.sleep(0.01)
 
 
-def _count_moves(fabric: Running) -> dict[str, int]:
-    """By the counters of each leaf that answers. The controller is not asked, since it may be dead."""
-    program = ttp_p4.load(fabric.control_plans[0].program)
+def _event_counts(fabric: Running, program: ttp_p4.Program) -> dict[str, Ints]:
+    """The counter `events` of each leaf that answers. The controller is not asked, since it may be dead."""
     pipeline = Pipeline(program)
     entities = [pipeline.counter("events", index) for index in range(len(pipeline.events))]
-    moves = {}
+    of_leaf = {}
     for plan in fabric.layout.switches.values():
         if fabric.layout.topology.tiers[plan.name] == 1:
             with grpc.insecure_channel(plan.address) as channel, contextlib.suppress(grpc.RpcError):
                 request = p4r.ReadRequest(device_id=plan.device_id, entities=entities)
                 answers = p4r_grpc.P4RuntimeStub(channel).Read(request, timeout=COUNTER_TIMEOUT_S)
                 counts = [e.counter_entry.data.packet_count for answer in answers for e in answer.entities]
-                moves[plan.name] = briefing.moves_in(counts, program)
-    return moves
+                of_leaf[plan.name] = np.array(counts, np.int64)
+    return of_leaf
 
 
 def _frame_counts(totals: Counters, earlier: Counters, was_stopped: bool) -> FrameCounts:

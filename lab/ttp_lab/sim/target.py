@@ -164,4 +164,5 @@ class Experiment:
         notes = []
         if refusals := [refusal for plane in self._fabric.planes for refusal in plane.refusals]:
             notes.append(f"{len(refusals):,} P4Runtime messages were refused, first at {refusals[0]}")
+        notes += briefing.slot_notes(self._network.event_counts(), self._fabric.program)
         return notes + briefing.fault_notes(self._scenario, self._fabric.applied, not self._errors)
