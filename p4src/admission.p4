@@ -36,15 +36,17 @@ control Admission(inout headers_t hdr, inout metadata_t meta, inout standard_met
 
     apply {
         arrival = { true, false };
-        meta.in_port = (port_t) std.ingress_port;
         if (hdr.packet_out.isValid()) {
             meta.in_port = hdr.packet_out.port;
+            meta.now_us = std.ingress_global_timestamp;
             if (hdr.packet_out.as_received == 0) {
                 std.priority = Queue.CONTROL;
                 Send.apply(std, hdr.packet_out.port);
                 exit;
             }
-        } else {
+        } else if (std.instance_type != RECIRCULATED) {  // that has lost both, and kept them in `meta`
+            meta.now_us = std.ingress_global_timestamp;
+            meta.in_port = (port_t) std.ingress_port;
             bit<32> frames;
             frames_received.read(frames, (bit<32>) meta.in_port);
             frames_received.write((bit<32>) meta.in_port, frames + 1);

@@ -6,6 +6,7 @@ typedef bit<8>  tenant_t;
 typedef bit<48> time_us_t;
 // A path, as the egress port at each switch but the last: the first in the low byte, then zeros.
 typedef bit<48> route_t;
+typedef bit<16> path_number_t;
 
 enum bit<16> EtherType {
     IPV4 = 0x0800,
@@ -84,7 +85,7 @@ enum bit<32> Event {
     PROBE_SENT    = 4,
     MARKED        = 5,
     TRIMMED       = 6,
-    UNTRACKED     = 7   // a TTP frame whose link's slot another link holds
+    UNTRACKED     = 7   // a TTP frame whose link found no free slot
 }
 
 enum bit<16> Replication {
@@ -101,7 +102,7 @@ const bit<32> HOSTS      = 8192;
 const bit<32> LEAVES     = 1024;
 const bit<32> PATHS      = 32768;
 const bit<32> PLACEMENTS = 16384;
-const bit<32> LINK_SLOTS = 8192;
+const bit<32> LINK_SLOTS = 16384;
 const bit<32> FLOWLETS   = 4096;
 
 const bit<8> FLOOD_HOPS = 32;
@@ -110,6 +111,7 @@ const bit<8> FLOOD_HOPS = 32;
 const bit<32> NORMAL        = 0;
 const bit<32> INGRESS_CLONE = 1;
 const bit<32> EGRESS_CLONE  = 2;
+const bit<32> RECIRCULATED  = 4;
 
 // Field lists: the metadata that a clone keeps.
 const bit<8> FOR_PROBE  = 1;

@@ -21,21 +21,41 @@ control Enter(inout headers_t hdr, in link_t link, out route_t route) {
         } else if (!is_question(hdr.ttp.opcode)) {
             hdr.tag.kind = Kind.REPLY;
             hdr.ttp.congestion = hdr.ttp.congestion & ~((bit<8>) Congestion.DRAIN | Congestion.TRIMMED);
-            bit<16> feedback;
-            link_feedback.read(feedback, link.slot);
-            hdr.tag.load = feedback[7:0];
             if (link.tracked) {
+                bit<16> feedback;
+                link_feedback.read(feedback, link.slot);
                 hdr.tag.crowding = feedback[15:8];
+                hdr.tag.load = feedback[7:0];
                 link_way_back.read(route, link.slot);
             }
         }
-        // Ids and stamps start anew. Whether frames are in flight doesn't change: the OPEN may be a duplicate.
+        // Ids start anew. Whether frames are in flight doesn't change: the OPEN may be a duplicate.
         if (link.tracked && (hdr.ttp.opcode == Opcode.OPEN || hdr.ttp.opcode == Opcode.OPEN_ACK)) {
             bit<8> flags;
             link_flags.read(flags, link.slot);
-            link_flags.write(link.slot, flags & ~(NUMBERED | SENT_ONCE | FENCING));
-            link_fence_us.write(link.slot, 0);
+            link_flags.write(link.slot, flags & ~(KNOWS_IDS | SENT_ONCE));
         }
+    }
+}
+
+// A probe at the end of its route goes back the way it came. A CHECK takes the fence's number with it.
+control TurnProbeBack(inout headers_t hdr, inout standard_metadata_t std, in route_t came_by,
+                      in path_number_t newest) {
+    apply {
+        port_t out_port;
+        if (newest != 0) {
+            hdr.tag.has_number = 1;
+            hdr.path = { newest };
+        } else {
+            RemovePathNumber.apply(hdr);
+        }
+        hdr.tag.kind = Kind.PROBE_REPLY;
+        SwapAddresses.apply(hdr.ethernet);
+        hdr.tag.route = came_by;
+        Follow.apply(hdr.tag, 0, out_port);
+        std.priority = Queue.CONTROL;
+        Send.apply(std, out_port);
+        finish();
     }
 }
 
@@ -45,50 +65,50 @@ control Arrive(inout headers_t hdr, in metadata_t meta, inout standard_metadata_
     apply {
         probe_kind = Kind.PLAIN;
         probe_route = 0;
-        if (hdr.tag.kind == Kind.PROBE || hdr.tag.kind == Kind.CLAIM) {
-            if (hdr.ttp.opcode == Opcode.CHECK && !link.tracked) {
-                mark_to_drop(std);  // no fence can be kept here, so the move must wait for a timeout
-                exit;
-            }
-            port_t out_port;
-            hdr.tag.kind = Kind.PROBE_REPLY;
-            SwapAddresses.apply(hdr.ethernet);
-            hdr.tag.route = way_back(hdr.tag.route, meta.in_port);
-            Follow.apply(hdr.tag, 0, out_port);
-            std.priority = Queue.CONTROL;
-            Send.apply(std, out_port);
-            exit;
-        } else if (hdr.tag.kind == Kind.PROBE_REPLY) {
-            route_t probed = way_back(hdr.tag.route, meta.in_port);
-            if (link.tracked && hdr.ttp.opcode == Opcode.CHECK) {
-                WeighCheck.apply(hdr, probed, link, settings, std.ingress_global_timestamp);
-            } else if (link.tracked) {
-                WeighProbe.apply(hdr.tag, probed, link, settings, std.ingress_global_timestamp);
+        route_t came_by = way_back(hdr.tag.route, meta.in_port);
+        time_us_t now_us = meta.now_us;
+        if (hdr.tag.kind == Kind.REPLY || hdr.tag.kind == Kind.PROBE_REPLY) {
+            if (link.tracked) {
+                bit<8> flags;
+                link_flags.read(flags, link.slot);
+                NoteAnswer.apply(link, came_by, flags);
+                if (hdr.tag.kind == Kind.REPLY) {
+                    if (hdr.ttp.opcode == Opcode.ACK) {
+                        Acknowledge.apply(hdr, link, flags, settings, now_us, probe_kind, probe_route);
+                    }
+                } else if (hdr.ttp.opcode == Opcode.CHECK) {
+                    WeighCheck.apply(hdr, came_by, link, flags, now_us);
+                } else {
+                    WeighProbe.apply(hdr.tag, came_by, link, flags, settings, now_us);
+                }
             }
             if (hdr.tag.kind == Kind.PROBE_REPLY) {
                 mark_to_drop(std);
-                exit;
+                finish();
             }
-        } else if (link.tracked && is_question(hdr.ttp.opcode)) {
-            if (hdr.tag.kind == Kind.DATA) {
-                Fence.apply(hdr, std, link, settings);
+        } else {
+            path_number_t number = path_number_of(hdr);
+            path_number_t newest = number;
+            if (link.tracked && hdr.tag.fence == 1) {
+                Fence.apply(number, link, newest);
             }
-            link_way_back.write(link.slot, way_back(hdr.tag.route, meta.in_port));
-        } else if (link.tracked && hdr.ttp.opcode == Opcode.ACK) {
-            Acknowledge.apply(hdr, meta.in_port, link, settings, std.ingress_global_timestamp, probe_kind,
-                              probe_route);
+            if (hdr.tag.kind == Kind.PROBE || hdr.tag.kind == Kind.CLAIM) {
+                TurnProbeBack.apply(hdr, std, came_by, newest);
+            } else if (newest != number) {
+                Discard.apply(std, Drop.OVERTAKEN);
+            } else if (link.tracked) {
+                link_way_back.write(link.slot, came_by);
+            }
         }
     }
 }
 
-control Deliver(inout headers_t hdr, inout metadata_t meta, in port_t port, in bit<16> sender_number,
-                in bool tracked) {
+control Deliver(inout headers_t hdr, inout metadata_t meta, in link_t link) {
     apply {
         meta.to_host = true;
-        if (hdr.tag.kind == Kind.DATA) {
-            meta.feedback_slot = (bit<14>) (tracked ? slot_of(port, sender_number, hdr.ttp.vc) : SPARE_SLOT);
-        } else if (hdr.tag.kind == Kind.REPLY && hdr.ttp.opcode == Opcode.ACK &&
-                   hdr.ttp.signature == Magic.SIGNATURE && hdr.ttp.congestion & Congestion.WANT_LOAD != 0) {
+        meta.link = link;
+        if (hdr.tag.kind == Kind.REPLY && hdr.ttp.opcode == Opcode.ACK &&
+            hdr.ttp.signature == Magic.SIGNATURE && hdr.ttp.congestion & Congestion.WANT_LOAD != 0) {
             hdr.ttp.reserved = (bit<16>) hdr.tag.load;
         }
     }

@@ -15,8 +15,10 @@
 #include "bridging.p4"
 #include "load.p4"
 #include "paths.p4"
+#include "order.p4"
 #include "failover.p4"
 #include "steering.p4"
+#include "routing.p4"
 #include "feedback.p4"
 #include "telemetry.p4"
 #include "edge.p4"
@@ -52,6 +54,9 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
         if (std.instance_type == NORMAL) {
             port_sent.count((bit<32>) std.egress_port);
         } else if (std.instance_type == INGRESS_CLONE) {
+            if (!hdr.tag.isValid()) {
+                RecirculateCheck.apply(hdr);
+            }
             MakeProbe.apply(hdr, meta);
         }
         if ((port_t) std.egress_port == Port.CPU) {

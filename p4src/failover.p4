@@ -1,91 +1,120 @@
-// Leaves a dead path without waiting for a timeout. A sender whose ACKs are overdue sends CHECKs. Its leaf
-// makes a probe of the first, along the TTP link's path and ahead of all data, and sends later ones by other
-// paths. If one of those comes back first, the path is dead: a busy path, a stopped switch program or a
-// dead receiver would not do that.
+// Leaves a dead path. A sender whose ACKs are overdue sends a CHECK each round trip. Its leaf makes a probe
+// of the first, along the TTP link's path and ahead of all data. If that is still out when the next comes,
+// the leaf probes three other paths, and moves to the first that answers. A busy path, a paused machine or
+// a dead receiver causes no move. For a sender that knows no CHECKs, the leaf makes one of each replay.
 
-// The best of the candidates to replace a route that has failed.
-route_t avoiding(in route_t route, in candidates_t candidates) {
-    return candidates.route[7:0] != route[7:0] ? candidates.route : candidates.alternate;
+// The turns of one CHECK: a random path, and then the two that share no cable.
+const bit<2> TRY_RANDOM = 0;
+const bit<2> TRY_SPARE = 1;
+const bit<2> TRY_OTHER_SPARE = 2;
+
+// Has a copy of this host's frame come in again as a CHECK. A plain clone would wait in the bulk queue.
+control CheckAgain(in headers_t hdr, inout metadata_t meta, in bit<2> turn) {
+    apply {
+        if (!hdr.packet_out.isValid()) {
+            meta.check_turn = turn;
+            clone_preserving_field_list(CloneType.I2E, (bit<32>) (bit<16>) Replication.REPORT_SESSION,
+                                        FOR_PROBE);
+        }
+    }
 }
 
-// Whether a CHECK has been on the TTP link's path for longer than waiting behind frames can explain.
-control CheckIsLate(in link_t link, in settings_t settings, in time_us_t now_us, out bool late) {
+// In egress, for that copy. The stamp 0 marks a CHECK that no sender waits for.
+control RecirculateCheck(inout headers_t hdr) {
     apply {
-        bit<8> flags;
-        time_us_t checked_us;
-        link_flags.read(flags, link.slot);
-        link_checked_us.read(checked_us, link.slot);
-        late = flags & CHECKED != 0 && now_us - checked_us > settings.probe_us >> 2;
+        if (hdr.ttp.opcode == Opcode.PAYLOAD) {
+            hdr.ttp.opcode = Opcode.CHECK;
+            hdr.ttp.signature = Magic.SIGNATURE;
+            hdr.ttp.txid = 0;
+        }
+        recirculate_preserving_field_list(FOR_PROBE);
+        finish();
     }
 }
 
 // Gives the TTP link's own route, and whether the CHECK is to take another.
-control StartCheck(inout standard_metadata_t std, in link_t link, in settings_t settings, in bool crosses,
-                   out route_t route, out bool elsewhere) {
+control StartCheck(inout headers_t hdr, in metadata_t meta, inout standard_metadata_t std, in link_t link,
+                   in settings_t settings, in bool steered, out route_t route, out bool elsewhere) {
     apply {
         bit<8> flags;
+        time_us_t checked_us;
         link_flags.read(flags, link.slot);
         link_route.read(route, link.slot);
-        CheckIsLate.apply(link, settings, std.ingress_global_timestamp, elsewhere);
-        if (!crosses || !link.tracked || route == 0 || settings.routing != Routing.ADAPTIVE) {
+        link_checked_us.read(checked_us, link.slot);
+        // Our endpoints space their CHECKs by the longest round trip. Others may replay at any time.
+        elsewhere = flags & CHECKED != 0 && (hdr.ttp.txid != 0 || meta.now_us - checked_us > settings.check_us);
+        if (!steered || route == 0 || (meta.check_turn != TRY_RANDOM && flags & SUSPECT == 0)) {
             mark_to_drop(std);
             finish();
+        } else if (elsewhere) {
+            link_flags.write(link.slot, flags | SUSPECT);
         } else if (flags & CHECKED == 0) {
             link_flags.write(link.slot, flags | CHECKED);
-            link_checked_us.write(link.slot, std.ingress_global_timestamp);
+            link_checked_us.write(link.slot, meta.now_us);
+        }
+        NumberPath.apply(hdr, link);
+    }
+}
+
+control ChooseOtherPath(in headers_t hdr, inout metadata_t meta, in candidates_t candidates,
+                        inout route_t route) {
+    apply {
+        route_t other = candidates.route[7:0] != route[7:0] ? candidates.route : candidates.alternate;
+        if (meta.check_turn != TRY_RANDOM) {
+            other = meta.check_turn == TRY_SPARE ? candidates.spare : candidates.other_spare;
+        }
+        if (other != 0) {
+            route = other;
+        }
+        if (meta.check_turn != TRY_OTHER_SPARE) {
+            CheckAgain.apply(hdr, meta, meta.check_turn + 1);
         }
     }
 }
 
-// A CHECK has come back. If that moves the TTP link, it goes on to the sender as a NACK.
-control WeighCheck(inout headers_t hdr, in route_t checked, in link_t link, in settings_t settings,
+// Whatever comes back by a TTP link's own path shows that the path is alive.
+control NoteAnswer(in link_t link, in route_t came_by, inout bit<8> flags) {
+    apply {
+        if (flags & CHECKED != 0) {
+            route_t route;
+            link_route.read(route, link.slot);
+            if (route == came_by) {
+                flags = flags & ~(CHECKED | SUSPECT);
+                link_flags.write(link.slot, flags);
+            }
+        }
+    }
+}
+
+// A CHECK has come back. If frames in flight are lost, it goes on to its sender as a NACK.
+control WeighCheck(inout headers_t hdr, in route_t checked, in link_t link, in bit<8> flags,
                    in time_us_t now_us) {
     apply {
-        bit<8> flags;
-        route_t route;
-        bool late;
-        link_flags.read(flags, link.slot);
-        link_route.read(route, link.slot);
-        CheckIsLate.apply(link, settings, now_us, late);
-        if (checked == route) {
-            link_flags.write(link.slot, flags & ~CHECKED);
-        } else if (late) {
-            route_t shunned;
-            link_shunned.read(shunned, link.slot);
-            link_shunned.write(link.slot, shunned != 0 ? shunned : route);
-            link_flags.write(link.slot, flags & ~CHECKED | FENCING);
+        path_number_t number;
+        link_path_number.read(number, link.slot);
+        // Only if this leaf has lost its state. The far one then drops all that the TTP link sends.
+        bool behind = is_older(number, path_number_of(hdr));
+        if (!behind && flags & SUSPECT == 0) {
+            return;
+        }
+        link_path_number.write(link.slot, (behind ? path_number_of(hdr) : number) + 1);
+        if (flags & SUSPECT != 0) {
+            route_t route;
+            route_t held_down;
+            link_route.read(route, link.slot);
+            link_held_down.read(held_down, link.slot);
+            link_held_down.write(link.slot, held_down != 0 ? held_down : route);
+            link_flags.write(link.slot, flags & ~(CHECKED | SUSPECT));
             link_target.write(link.slot, 0);
-            link_sent_us.write(link.slot, now_us);  // or the replay might pass for a timeout
             link_sampled_us.write(link.slot, 0);
             TakeRoute.apply(link, checked, now_us);
             events.count(Event.MOVE_FAILOVER);
-
+        }
+        if (hdr.ttp.txid != 0) {
             SwapNodes.apply(hdr);
             hdr.tag.kind = Kind.REPLY;
             hdr.ttp.opcode = Opcode.NACK;
             hdr.ttp.congestion = Congestion.TRIMMED;
-        }
-    }
-}
-
-// At the last leaf. Frames that had passed the break may still wait in queues. Once a frame of the new path
-// has gone by, those that were sent before it are dropped. Whoever sends CHECKs keeps its time in `rxid`.
-control Fence(in headers_t hdr, inout standard_metadata_t std, in link_t link, in settings_t settings) {
-    apply {
-        time_us_t fenced_us;
-        link_fence_us.read(fenced_us, link.slot);
-        // It outlasts the gaps between frames behind a very slow cable, and is over before the stamps wrap.
-        if (fenced_us != 0 && std.ingress_global_timestamp - fenced_us < settings.quiet_us << 2) {
-            bit<32> stamp;
-            link_fence_stamp.read(stamp, link.slot);
-            if (hdr.ttp.rxid - stamp >= 0x80000000) {
-                link_fence_us.write(link.slot, std.ingress_global_timestamp);
-                Discard.apply(std, Drop.OVERTAKEN);
-            }
-        }
-        if (hdr.tag.fence == 1) {
-            link_fence_stamp.write(link.slot, hdr.ttp.rxid);
-            link_fence_us.write(link.slot, std.ingress_global_timestamp);
         }
     }
 }

@@ -3,24 +3,18 @@
 // claims it and asks the sender to drain.
 
 // Returns the kind of probe to send, if any, and its route: 0 asks for a random one.
-control Acknowledge(inout headers_t hdr, in port_t in_port, in link_t link, in settings_t settings,
+control Acknowledge(inout headers_t hdr, in link_t link, in bit<8> flags, in settings_t settings,
                     in time_us_t now_us, out Kind probe_kind, out route_t probe_route) {
     apply {
         probe_kind = Kind.PLAIN;
         probe_route = 0;
-        bit<8> flags;
-        bit<32> newest_id;
-        link_flags.read(flags, link.slot);
-        link_newest_id.read(newest_id, link.slot);
-        bool empty = flags & SENT_ONCE != 0 && hdr.ttp.rxid == newest_id;
+        bit<32> last_mark;
+        link_last_mark.read(last_mark, link.slot);
+        bit<32> mark = is_stamp(hdr.ttp, hdr.ttp.txid) ? hdr.ttp.txid : hdr.ttp.rxid;
+        bool empty = flags & SENT_ONCE != 0 && mark == last_mark;
         if (empty) {
-            link_flags.write(link.slot, flags & ~(CHECKED | FENCING) | EMPTY);
-        } else if (flags & (CHECKED | FENCING) != 0) {
-            route_t route;
-            link_route.read(route, link.slot);
-            if (route == way_back(hdr.tag.route, in_port)) {
-                link_flags.write(link.slot, flags & ~(CHECKED | FENCING));
-            }
+            link_flags.write(link.slot, flags & ~(CHECKED | SUSPECT) | EMPTY);
+            link_emptied_us.write(link.slot, now_us);
         }
         if (settings.routing != Routing.ADAPTIVE) {
             return;
@@ -33,7 +27,7 @@ control Acknowledge(inout headers_t hdr, in port_t in_port, in link_t link, in s
         }
         time_us_t interval_us = settings.probe_us;
         if (flags & PLACED != 0) {
-            link_shunned.read(probe_route, link.slot);
+            link_held_down.read(probe_route, link.slot);
             probe_kind = probe_route != 0 ? Kind.PROBE : Kind.PLAIN;
             interval_us = settings.quiet_us;
         } else if (target != 0) {
@@ -55,23 +49,21 @@ control Acknowledge(inout headers_t hdr, in port_t in_port, in link_t link, in s
     }
 }
 
-control WeighProbe(in tag_t tag, in route_t probed, in link_t link, in settings_t settings,
+control WeighProbe(in tag_t tag, in route_t probed, in link_t link, in bit<8> flags, in settings_t settings,
                    in time_us_t now_us) {
     apply {
-        bit<8> flags;
         route_t route;
         route_t target;
         bit<8> crowding;
-        link_flags.read(flags, link.slot);
         link_route.read(route, link.slot);
         link_target.read(target, link.slot);
         link_crowding.read(crowding, link.slot);
 
         if (flags & PLACED != 0) {
-            route_t shunned;
-            link_shunned.read(shunned, link.slot);
-            if (probed == shunned) {
-                link_shunned.write(link.slot, 0);
+            route_t held_down;
+            link_held_down.read(held_down, link.slot);
+            if (probed == held_down) {
+                link_held_down.write(link.slot, 0);
             }
         } else if (probed == target) {
             if (tag.crowding > crowding) {

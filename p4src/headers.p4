@@ -46,13 +46,17 @@ header lldp_t {
 header tag_t {
     Kind    kind;
     bit<1>  has_int;
-    bit<1>  queued;    // it waited behind other frames for a fabric cable
-    bit<1>  fence;     // frames of its TTP link that were sent earlier may not follow it
-    bit<1>  reserved;
-    bit<8>  crowding;  // over the path's cables, the sum of (other TTP links on it) squared
-    bit<8>  load;      // the bottleneck's, in 1/64ths; in a flood, the tenant
-    route_t route;     // in a flood, the hops left
+    bit<1>  queued;      // it waited behind other frames for a fabric cable
+    bit<1>  fence;       // the last leaf is to check its path number
+    bit<1>  has_number;  // if not, that number is 0
+    bit<8>  crowding;    // over the path's cables, the sum of (other TTP links on it) squared
+    bit<8>  load;        // the bottleneck's, in 1/64ths; in a flood, the tenant
+    route_t route;       // in a flood, the hops left
     EtherType ether_type;
+}
+
+header path_t {
+    path_number_t number;
 }
 
 header int_shim_t {
@@ -182,6 +186,7 @@ struct headers_t {
     ethernet_t   ethernet;
     lldp_t       lldp;
     tag_t        tag;
+    path_t       path;
     int_shim_t   int_shim;
     int_md_t     int_md;
     int_hop_t    int_hop;

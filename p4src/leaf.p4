@@ -1,20 +1,21 @@
 // A unicast frame at its first leaf or its last. Gives the port that it leaves by.
 control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std,
              in arrival_t arrival, in ends_t ends, out port_t out_port) {
-    settings_t settings = { 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
-    time_us_t now_us = std.ingress_global_timestamp;
+    settings_t settings = { 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
+    time_us_t now_us = meta.now_us;
     link_t link = { false, 0 };
-    history_t history = { 0, 0, false, false };
-    candidates_t candidates = { 0, 0 };
+    history_t history = { 0, 0, false };
+    draw_t draw = { false, (bit<8>) Routing.SPRAY, false };
+    candidates_t candidates = { 0, 0, 0, 0 };
     route_t route = 0;
     Kind probe_kind = Kind.PLAIN;
-    Draw draw = Draw.HASH;
 
-    action configure(bit<8> routing, bit<16> leaf, bit<32> seed, bit<8> epoch_shift, time_us_t quiet_us,
+    action configure(bit<8> routing, bit<16> leaf, bit<32> seed, bit<8> epoch_shift,
+                     path_number_t first_path_number, time_us_t quiet_us, time_us_t check_us,
                      time_us_t evict_us, time_us_t flowlet_gap_us, time_us_t sample_us,
                      time_us_t probe_us, time_us_t dwell_us, bit<8> sideways_chance) {
-        settings = { routing, leaf, seed, epoch_shift, quiet_us, evict_us, flowlet_gap_us, sample_us,
-                     probe_us, dwell_us, sideways_chance };
+        settings = { routing, leaf, seed, epoch_shift, first_path_number, quiet_us, check_us, evict_us,
+                     flowlet_gap_us, sample_us, probe_us, dwell_us, sideways_chance };
     }
 
     table leaf_settings {
@@ -25,53 +26,57 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
     apply {
         out_port = 0;
         leaf_settings.apply();
-        if (hdr.ttp.isValid()) {
-            FindLink.apply(hdr.ttp, ends, settings, now_us, link);
-        }
         bool crosses = arrival.from_host && ends.far_leaf != settings.leaf;
-        bool steered = false;
-        bool needs_path = false;
+        if (hdr.ttp.isValid() && ends.far_number != 0) {  // hosts count from 1
+            // Within one leaf, an ACK takes its feedback from the slot of its PAYLOAD.
+            bool swap = arrival.from_host && !crosses && hdr.ttp.opcode == Opcode.ACK;
+            bit<32> hosts = swap ? ends.far_number ++ ends.near_number : ends.near_number ++ ends.far_number;
+            FindLink.apply(hosts ++ hdr.ttp.vc, settings, now_us, link);
+        }
+        bool steered = crosses && link.tracked && settings.routing == Routing.ADAPTIVE;
 
-        if (arrival.from_host) {
-            Enter.apply(hdr, link, route);
-            if (hdr.tag.kind == Kind.DATA && link.tracked) {
-                Recall.apply(hdr.ttp, link, settings, now_us, history);
-                steered = crosses && settings.routing == Routing.ADAPTIVE;
-            }
-            needs_path = crosses && route == 0;
-            if (steered) {
-                needs_path = history.route == 0 || history.rested;
-                draw = history.flags & INHERITED != 0 ? Draw.HASH : Draw.IN_TURN;
-            } else if (hdr.tag.kind == Kind.PROBE) {
-                StartCheck.apply(std, link, settings, crosses, route, needs_path);
-                draw = Draw.RANDOM;
-            } else if (settings.routing == Routing.FLOWLET) {
-                draw = Draw.FLOWLET;
-            } else if (settings.routing == Routing.SPRAY ||
-                       (settings.routing == Routing.ADAPTIVE && hdr.ttp.isValid() &&
-                        hdr.tag.kind == Kind.PLAIN)) {
-                draw = Draw.RANDOM;  // so a repeated OPEN or CLOSE gets round a dead cable
-            }
-        } else {
+        if (!arrival.from_host) {
             Arrive.apply(hdr, meta, std, link, settings, probe_kind, route);
-            needs_path = probe_kind != Kind.PLAIN && route == 0;
-            draw = Draw.RANDOM;
+            draw.wanted = probe_kind != Kind.PLAIN && route == 0;
+        } else {
+            Enter.apply(hdr, link, route);
+            if (hdr.tag.kind == Kind.PROBE) {
+                StartCheck.apply(hdr, meta, std, link, settings, steered, route, draw.wanted);
+            } else {
+                if (hdr.tag.kind == Kind.DATA && link.tracked) {
+                    Recall.apply(link, settings, now_us, history);
+                }
+                draw = { crosses && route == 0, settings.routing, false };
+                if (draw.wanted && settings.routing == Routing.ADAPTIVE) {
+                    Adaptive.apply(hdr, link, history, draw);
+                }
+            }
         }
 
         // BMv2 applies a table in one place only, so all who need a path meet here.
-        if (needs_path) {
-            Paths.apply(hdr, std, ends, settings, draw, candidates);
-            route = hdr.tag.kind == Kind.PROBE ? avoiding(route, candidates) : candidates.route;
+        if (draw.wanted) {
+            bit<16> number;
+            Draw.apply(hdr, settings, now_us, draw.routing, number);
+            Paths.apply(ends.far_leaf, number, draw.in_turn, candidates);
+            if (hdr.tag.kind == Kind.PROBE) {
+                ChooseOtherPath.apply(hdr, meta, candidates, route);
+            } else {
+                route = candidates.route;
+            }
         }
 
         if (hdr.tag.kind == Kind.DATA && link.tracked && arrival.from_host) {
             bool placed = false;
+            bool goes_back;
             if (steered) {
                 Steer.apply(hdr, link, history, candidates, settings, now_us, route, placed);
-                hdr.tag.fence = (bit<1>) (history.flags & FENCING != 0);
+                NumberPath.apply(hdr, link);
             }
-            Remember.apply(hdr.ttp, link, history, route, placed, now_us);
-            IntSource.apply(hdr, std, link, settings, route != history.route || history.flags & NUMBERED == 0);
+            Remember.apply(hdr.ttp, link, history, route, placed, now_us, goes_back);
+            if (goes_back && steered) {
+                CheckAgain.apply(hdr, meta, TRY_RANDOM);
+            }
+            IntSource.apply(hdr, std, link, settings, route != history.route || history.flags & KNOWS_IDS == 0);
         } else if (probe_kind != Kind.PLAIN && route != 0) {
             meta.probe_kind = probe_kind;
             meta.probe_route = route;
@@ -89,8 +94,7 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
             if (out_port == meta.in_port) {
                 Discard.apply(std, Drop.SAME_PORT);
             }
-            Deliver.apply(hdr, meta, out_port, arrival.from_host ? ends.near_number : ends.far_number,
-                          link.tracked);
+            Deliver.apply(hdr, meta, link);
         }
     }
 }

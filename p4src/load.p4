@@ -8,6 +8,12 @@ register<bit<64>>(PORTS)   cable_links_before;
 register<bit<32>>(PORTS)   cable_bytes;
 register<bit<32>>(PORTS)   cable_bytes_before;
 
+// A cable that has become very slow carries so few frames that it looks empty. So one that has sent nothing
+// for a whole epoch, though a frame was waiting, counts as shared with ten TTP links for a while.
+register<time_us_t>(PORTS) cable_slow_until;
+const time_us_t SLOW_EPOCHS = 256;
+const bit<8> SLOW_CROWDING = 100;
+
 const bit<32> WIRE_OVERHEAD_BYTES = 24;
 
 bit<8> count_bits(in bit<64> bits) {
@@ -46,6 +52,9 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
             cable_links.write(port, 0);
             cable_epoch.write(port, epoch);
             bytes = 0;
+            if (epoch > seen + 1 && std.deq_timedelta >> cable.epoch_shift > 1) {
+                cable_slow_until.write(port, epoch + SLOW_EPOCHS);
+            }
         }
         cable_bytes.write(port, bytes + std.packet_length + WIRE_OVERHEAD_BYTES);
 
@@ -66,6 +75,12 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
             if (std.deq_qdepth >= cable.queued_frames) {
                 hdr.tag.queued = 1;
             }
+            time_us_t slow_until;
+            cable_slow_until.read(slow_until, port);
+            if (epoch < slow_until) {
+                hdr.tag.crowding = hdr.tag.crowding |+| SLOW_CROWDING;
+                hdr.tag.queued = 1;
+            }
         }
         if (!data) {
             return;
@@ -73,20 +88,22 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
 
         if (hdr.ttp.congestion & Congestion.WANT_LOAD != 0) {
             cable_bytes_before.read(bytes, port);
-            bit<64> load = ((bit<64>) bytes * (bit<64>) cable.load_per_byte +
-                            (bit<64>) std.deq_qdepth * (bit<64>) cable.load_per_frame) >> 24;
+            // As in HPCC, the queue counts as a share of the round trip, which the sender gives in `extension`.
+            bit<64> wait_ps = (bit<64>) std.deq_qdepth * (bit<64>) cable.frame_ps;
+            bit<64> load = ((bit<64>) bytes * (bit<64>) cable.load_per_byte >> 24) +
+                           (wait_ps * (bit<64>) (1w1 ++ hdr.ttp.extension[2:0]) >> ((hdr.ttp.extension >> 3) + 14));
             if (load > (bit<64>) hdr.tag.load) {
                 hdr.tag.load = load > 255 ? 255 : (bit<8>) load;
             }
         }
-        if (!cable.to_switch) {
+        if (meta.link.tracked) {
             // Company is no reason to move without a queue, nor when it is past counting. A mark hints at
             // company that shares our bit.
             bit<8> crowding = hdr.tag.queued == 0 || hdr.tag.crowding == 255 ? 0 : hdr.tag.crowding;
             if (hdr.tag.crowding == 0 && hdr.ttp.congestion & Congestion.MARKED != 0) {
                 crowding = 1;
             }
-            link_feedback.write((bit<32>) meta.feedback_slot, crowding ++ hdr.tag.load);
+            link_feedback.write(meta.link.slot, crowding ++ hdr.tag.load);
         }
     }
 }

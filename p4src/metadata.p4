@@ -1,13 +1,20 @@
 // What the stages tell each other.
 
+struct link_t {
+    bool    tracked;  // the slot is this TTP link's own
+    bit<32> slot;
+}
+
 // From ingress to egress.
 struct metadata_t {
-    port_t  in_port;
+    @field_list(FOR_PROBE) port_t    in_port;
+    @field_list(FOR_PROBE) time_us_t now_us;
     bool    to_host;   // this leaf has looked up the destination, and it is behind the egress port
     bool    trimmed;
-    bit<14> feedback_slot;
+    link_t  link;      // where its ACK will look for feedback
     @field_list(FOR_PROBE) route_t probe_route;
     @field_list(FOR_PROBE) Kind    probe_kind;
+    @field_list(FOR_PROBE) bit<2>  check_turn;
     @field_list(FOR_REPORT) port_t  report_port;
     @field_list(FOR_REPORT) bit<32> report_node;
 }
@@ -26,15 +33,19 @@ struct ends_t {
     bit<16> far_number;
 }
 
-struct link_t {
-    bool    tracked;  // the slot is this TTP link's own
-    bit<32> slot;
+// How a frame's path is to be drawn, if it needs one.
+struct draw_t {
+    bool   wanted;
+    bit<8> routing;
+    bool   in_turn;
 }
 
-// Two paths to the far leaf, for whoever needs one.
+// Paths to the far leaf, for whoever needs one.
 struct candidates_t {
     route_t route;
-    route_t alternate;  // shares the fewest cables with `route`
+    route_t alternate;  // leaves by another uplink than `route`
+    route_t spare;      // these two share no cable, so one survives any cut
+    route_t other_spare;
 }
 
 struct settings_t {
@@ -42,7 +53,9 @@ struct settings_t {
     bit<16>   leaf;
     bit<32>   seed;
     bit<8>    epoch_shift;
-    time_us_t quiet_us;         // longer than any frame can wait in the queues of a path
+    path_number_t first_path_number;  // above those that the leaf gave out before it last started
+    time_us_t quiet_us;         // a TTP link whose path has been empty for this long draws another
+    time_us_t check_us;         // the least wait for a CHECK that the leaf made of a replay
     time_us_t evict_us;         // a TTP link silent for this long may lose its slot
     time_us_t flowlet_gap_us;
     time_us_t sample_us;
@@ -58,6 +71,6 @@ struct cable_t {
     bit<32>  node;
     bit<8>   epoch_shift;
     bit<32>  load_per_byte;   // of an epoch, in 1/64ths << 24
-    bit<32>  load_per_frame;  // of the queue, likewise
+    bit<48>  frame_ps;        // the time of a full PAYLOAD
     bit<19>  queued_frames;   // a queue this long is worth looking for another path
 }

@@ -31,6 +31,15 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
 
     state tag {
         packet.extract(hdr.tag);
+        transition select(hdr.tag.has_number, hdr.tag.has_int) {
+            (0, 0):  after_tag;
+            (0, 1):  int_md;
+            default: path;
+        }
+    }
+
+    state path {
+        packet.extract(hdr.path);
         transition select(hdr.tag.has_int) {
             1:       int_md;
             default: after_tag;
@@ -104,6 +113,7 @@ control FabricDeparser(packet_out packet, in headers_t hdr) {
         packet.emit(hdr.ethernet);
         packet.emit(hdr.lldp);
         packet.emit(hdr.tag);
+        packet.emit(hdr.path);
         packet.emit(hdr.int_shim);
         packet.emit(hdr.int_md);
         packet.emit(hdr.int_hop);

@@ -25,6 +25,7 @@ control TurnIntoNack(inout headers_t hdr, inout metadata_t meta, in route_t back
         hdr.ttp.txid = hdr.ttp.rxid;
         hdr.ttp.rxid = id;
         hdr.tag = { Kind.REPLY, 0, 0, 0, 0, 0, 0, back >> 8, EtherType.TTP };
+        hdr.path.setInvalid();
         RemoveInt.apply(hdr);
         meta.trimmed = true;
         meta.to_host = back == 0;

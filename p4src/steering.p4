@@ -1,50 +1,74 @@
-// Keeps each TTP link on one path, and changes the path only when that cannot reorder anything: when
-// its last PAYLOAD has been acknowledged, or after a silence that no frame can outlast.
+// Keeps each TTP link on one path. Unless that path has failed, the link leaves it only when it is empty:
+// when the ACK of its last PAYLOAD has come back.
 
 const bit<32> LARGEST_WINDOW = 0x10000;
+
+// Between two of our endpoints, each PAYLOAD has a time stamp of its own in `rxid`, and its ACK returns that
+// in `txid`. Other PAYLOADs are known only by their ids, which a replay repeats.
+bool is_stamp(in ttp_t ttp, in bit<32> field) {
+    return ttp.signature == Magic.SIGNATURE && field != 0;
+}
 
 // What a PAYLOAD finds in its link's slot.
 struct history_t {
     bit<8>  flags;
     route_t route;
-    bool    replay;
-    bool    rested;
+    bool    rested;  // its path is empty, and has been for a while
 }
 
-control Recall(in ttp_t ttp, in link_t link, in settings_t settings, in time_us_t now_us,
-               out history_t history) {
+control Recall(in link_t link, in settings_t settings, in time_us_t now_us, out history_t history) {
     apply {
-        bit<32> newest_id;
-        time_us_t sent_us;
+        history.rested = false;
         link_flags.read(history.flags, link.slot);
         link_route.read(history.route, link.slot);
+        if (history.flags & EMPTY != 0) {
+            time_us_t emptied_us;
+            link_emptied_us.read(emptied_us, link.slot);
+            history.rested = now_us - emptied_us > settings.quiet_us;
+        }
+    }
+}
+
+// For a PAYLOAD with no stamp. `goes_back` is true of the first replay in a row.
+control FindReplay(in bit<32> id, in link_t link, in bit<8> flags, out bool replay, out bool goes_back) {
+    apply {
+        bit<32> newest_id;
+        bit<32> last_id;
         link_newest_id.read(newest_id, link.slot);
-        link_sent_us.read(sent_us, link.slot);
-        history.rested = history.flags & INHERITED == 0 && now_us - sent_us > settings.quiet_us;
-        if (history.flags & NUMBERED != 0) {
-            history.replay = newest_id - ttp.txid < 0x80000000;
+        link_last_mark.read(last_id, link.slot);
+        if (flags & KNOWS_IDS != 0) {
+            replay = newest_id - id < 0x80000000;
         } else {
             // An OPEN with frames in flight may have been a duplicate, if the ids go on where they were.
-            history.replay = history.flags & (EMPTY | INHERITED) == 0 && !history.rested &&
-                             newest_id - ttp.txid < LARGEST_WINDOW;
+            replay = flags & (EMPTY | INHERITED) == 0 && newest_id - id < LARGEST_WINDOW;
+        }
+        goes_back = replay && last_id - id < 0x80000000;
+        if (!replay) {
+            link_newest_id.write(link.slot, id);
         }
     }
 }
 
 control Remember(in ttp_t ttp, in link_t link, in history_t history, in route_t route, in bool placed,
-                 in time_us_t now_us) {
+                 in time_us_t now_us, out bool goes_back) {
     apply {
-        bool once = !history.replay && history.flags & INHERITED == 0;
-        bit<8> kept = history.flags & (CHECKED | FENCING);
-        if (route != history.route) {
+        bit<8> flags = KNOWS_IDS | (placed ? PLACED : 0);
+        if (is_stamp(ttp, ttp.rxid)) {
+            goes_back = false;
+            flags = flags | SENT_ONCE;
+            link_last_mark.write(link.slot, ttp.rxid);
+        } else {
+            bool replay;
+            FindReplay.apply(ttp.txid, link, history.flags, replay, goes_back);
+            flags = flags | (replay || history.flags & INHERITED != 0 ? 0 : SENT_ONCE);
+            link_last_mark.write(link.slot, ttp.txid);
+        }
+        if (route == history.route) {
+            flags = flags | (history.flags & (CHECKED | SUSPECT));
+        } else {
             TakeRoute.apply(link, route, now_us);
-            kept = kept & ~CHECKED;
         }
-        link_flags.write(link.slot, kept | NUMBERED | (once ? SENT_ONCE : 0) | (placed ? PLACED : 0));
-        link_sent_us.write(link.slot, now_us);
-        if (!history.replay) {
-            link_newest_id.write(link.slot, ttp.txid);
-        }
+        link_flags.write(link.slot, flags);
     }
 }
 
@@ -71,14 +95,14 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         placed = placements.apply().hit;
         route = history.route;
         route_t target;
-        route_t shunned;
+        route_t held_down;
         link_target.read(target, link.slot);
-        link_shunned.read(shunned, link.slot);
-        if (shunned != placement) {
-            shunned = 0;
+        link_held_down.read(held_down, link.slot);
+        if (held_down != placement) {
+            held_down = 0;
         }
         if (placed) {
-            target = placement == route || shunned != 0 ? 0 : placement;
+            target = placement == route || held_down != 0 ? 0 : placement;
         } else if (history.flags & PLACED != 0) {
             target = 0;
         }
@@ -86,18 +110,6 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         bit<32> move = placed ? Event.MOVE_PLACED : Event.MOVE_ADAPTED;
         if (history.flags & INHERITED != 0) {
             route = candidates.route;
-        } else if (history.replay && history.rested && route != 0) {
-            // A timeout. A replay that a NACK caused comes sooner, with frames still in flight.
-            move = Event.MOVE_FAILOVER;
-            if (route == placement) {
-                shunned = placement;
-            }
-            if (target != 0 && placed) {
-                route = target;
-            } else if (candidates.route != 0) {
-                route = avoiding(route, candidates);
-            }
-            target = 0;
         } else if (route == 0 ? target == 0 : history.rested && !placed) {
             move = Event.MOVE_RESTED;
             bit<8> on_route;
@@ -106,12 +118,12 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
             LinksOnCable.apply(candidates.alternate[7:0], now_us >> settings.epoch_shift, on_alternate);
             route = on_alternate < on_route ? candidates.alternate : candidates.route;
             target = 0;
-        } else if (target != 0 && (history.rested || history.flags & EMPTY != 0)) {
+        } else if (target != 0 && history.flags & EMPTY != 0) {
             route = target;
             target = 0;
         }
         link_target.write(link.slot, target);
-        link_shunned.write(link.slot, shunned);
+        link_held_down.write(link.slot, held_down);
         if (route != history.route && history.route != 0) {
             events.count(move);
         }

@@ -8,8 +8,16 @@ control PushTag(inout headers_t hdr, in Kind kind) {
     }
 }
 
+control RemovePathNumber(inout headers_t hdr) {
+    apply {
+        hdr.tag.has_number = 0;
+        hdr.path.setInvalid();
+    }
+}
+
 control PopTag(inout headers_t hdr) {
     apply {
+        hdr.path.setInvalid();
         hdr.ethernet.ether_type = hdr.tag.ether_type;
         hdr.tag.setInvalid();
     }

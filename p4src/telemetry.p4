@@ -58,6 +58,7 @@ control IntHop(inout headers_t hdr, inout metadata_t meta, in standard_metadata_
             hdr.int_shim.words = hdr.int_shim.words + (bit<8>) INT_HOP_WORDS;
         }
         if (!cable.to_switch) {
+            RemovePathNumber.apply(hdr);
             hdr.kept_tag = hdr.tag;
             hdr.kept_int_shim = hdr.int_shim;
             hdr.kept_int_md = hdr.int_md;

@@ -10,7 +10,7 @@ local SIGNATURE = 0x74746646
 local INT_DOMAIN, INT_INSTRUCTIONS = 0x7474, 0xF000
 
 local SHIM_BYTES, TYPE_AND_SHIM_BYTES, TRANSPORT_BYTES = 8, 28, 18
-local TAG_BYTES, INT_BYTES, HOP_BYTES, REPORT_BYTES = 11, 13, 16, 12
+local TAG_BYTES, PATH_BYTES, INT_BYTES, HOP_BYTES, REPORT_BYTES = 11, 2, 13, 16, 12
 
 local OPCODES = {
     [0] = "OPEN", "OPEN_ACK", "OPEN_NACK", "CLOSE", "CLOSE_ACK", "CLOSE_NACK",
@@ -97,11 +97,13 @@ local add_tag = header(tag, "ttptag", {
     { "has_int", "Has INT", 0, 1, mask = 0x08 },
     { "queued", "Queued", 0, 1, mask = 0x04 },
     { "fence", "Fence", 0, 1, mask = 0x02 },
+    { "has_number", "Has a path number", 0, 1, mask = 0x01 },
     { "crowding", "Crowding", 1, 1 },
     { "load", "Load in 64ths", 2, 1 },
     { "route", "Route (the next port is last)", 3, 6, raw = true },
     { "ether_type", "EtherType", 9, 2, hex = true },
 })
+local add_path = header(tag, "ttptag", { { "path_number", "Path number", 0, 2 } })
 
 local add_int = header(int, "intmd", {
     { "words", "Words of header and stack", 0, 1 },
@@ -240,6 +242,13 @@ function tag.dissector(tvb, pinfo, root)
     end
     add_tag(tree, tvb, 0)
     local offset, note = TAG_BYTES, KINDS[tvb(0, 1):bitfield(0, 4)] or "INVALID"
+    if tvb(0, 1):bitfield(7, 1) == 1 then
+        if tvb:len() < offset + PATH_BYTES then
+            return flag_cut_off(root)
+        end
+        add_path(tree, tvb, offset)
+        offset = offset + PATH_BYTES
+    end
     if tvb(0, 1):bitfield(4, 1) == 1 then
         offset, note = dissect_int(tvb, root, offset), note .. ", INT"
     end

@@ -20,14 +20,16 @@ MOST_PATHS = 256
 """From one leaf to another."""
 # In frame times. docs/adaptive-routing.md says what they do.
 PROBE_FRAMES, DWELL_FRAMES, SIDEWAYS_CHANCE = 22, 300, 16
+DWELL_QUEUES, CHECK_QUEUES = 0.58, 2
+"""In the time of a full queue, which is from half a round trip to ten."""
 EVICT_QUIETS = 64
 """A TTP link's slot is safe for this many quiet times, and a second at least."""
 LEARNING_FRAMES_PER_S, LEARNING_BURST = 100, 32
 REPORT_BURST = 16384
 LOAD_ONE = 64 << 24
 """A full cable, in the unit of cable_t in metadata.p4."""
-QUEUE_DRAIN_FRAMES = 140
-"""A queue this long counts as one full cable in the load summary: about a round trip at 100 Gb/s."""
+PATH_NUMBERS, PATH_NUMBER_STEP = 1 << 16, 256
+"""A leaf that starts again must not reuse the numbers of frames that may still be queued."""
 
 
 class Desired:
@@ -43,7 +45,8 @@ class Desired:
         self._surveyed: object = None
         self._hosts: Entries = {}
         self._own_hosts: dict[str, Entries] = {}
-        self._longest_list = 0
+        self._first_path_numbers: dict[str, int] = {}
+        self._blank: set[str] = set()
 
     def follow_hosts(self, changed: Collection[tuple[int, str]]) -> bool:
         """Takes `Hosts.changed`. Returns whether a switch has become a leaf or ceased to be one."""
@@ -110,9 +113,6 @@ class Desired:
                 lists = finders[1].lists_to(destination, leaves) | lists
             for source, paths in lists.items():
                 self._lists[source][view.node_of[destination]] = paths
-        self._longest_list = max(
-            (paths.cables for to in self._lists.values() for paths in to.values()), default=0
-        )
         self._tree = flood_tree(graphs[0], graphs[1])
 
     def port_tables(self, switch: str) -> Tables:
@@ -144,7 +144,7 @@ class Desired:
             queued_frames = max(2, spec.buffer_frames // 32)
             egress[number,] = noted(
                 "output",
-                (*cable, load_per_byte, LOAD_ONE // QUEUE_DRAIN_FRAMES, queued_frames),
+                (*cable, load_per_byte, FRAME_BYTES * 8 * 10**12 // port.rate_bps, queued_frames),
                 self._notes.of_port(port),
             )
         groups: Entries = {(view.pipeline.replication["FLOOD_GROUP"],): (REPLICAS, tuple(flooded))}
@@ -198,20 +198,21 @@ class Desired:
     def host_tables(self, switch: str, installed: Tables) -> Tables:
         if switch not in self._own_hosts:
             return {"hosts": {}, "own_hosts": {}, "leaves": {}, "paths": {}}
-        wanted = {
-            node: (paths.routes, paths.uplinks, paths.shared) for node, paths in self._lists[switch].items()
+        wanted: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {
+            node: (paths.routes, (paths.uplinks, paths.shared, *paths.spares))
+            for node, paths in self._lists[switch].items()
         }
         # A leaf that can't be reached now may only have lost its controller, so its paths stay.
-        for (node,), (_, (first, count, uplinks, shared)) in installed["leaves"].items():
+        for (node,), (_, (first, count, *rest)) in installed["leaves"].items():
             if node not in wanted and self._view.name_of.get(node) in self._own_hosts:
-                wanted[node] = (_installed_routes(installed["paths"], first, count), uplinks, shared)
-        first_of = _allocate({routes: None for routes, _, _ in wanted.values()}, installed)
+                wanted[node] = (_installed_routes(installed["paths"], first, count), tuple(rest))
+        first_of = _allocate({routes: None for routes, _ in wanted.values()}, installed)
         return {
             "hosts": self._hosts,
             "own_hosts": self._own_hosts[switch],
             "leaves": {
-                (node,): ("path_list", (first_of[routes], len(routes), uplinks, shared))
-                for node, (routes, uplinks, shared) in wanted.items()
+                (node,): ("path_list", (first_of[routes], len(routes), *rest))
+                for node, (routes, rest) in wanted.items()
             },
             "paths": {
                 (first + index,): ("path", (route, _alternate(routes, index)))
@@ -228,33 +229,54 @@ class Desired:
         for key, route in placements.items():
             placed[view.hosts.by_mac[key.src].end[0]][key] = ("place", (pack(route),))
         timing = view.timing
-        quiet_ns = timing.quiet_ns(max([self._longest_list, *map(len, placements.values())]))
-        quiet_us = -(-(quiet_ns + view.cabling.health.extra_wait_ns) // US)
+        quiet_us = -(-timing.quiet_ns() // US)
         routing = {"wcmp": "ECMP"}.get(view.options.routing, view.options.routing.upper())
         settings = Settings(
             routing=view.pipeline.routings["ADAPTIVE" if view.options.adaptive else routing],
             leaf=0,
             seed=view.options.seed % 2**32,
             epoch_shift=timing.epoch_shift,
+            first_path_number=0,
             quiet_us=quiet_us,
+            check_us=round(CHECK_QUEUES * timing.queue_ns / US),
             evict_us=max(EVICT_QUIETS * quiet_us, SECOND // US),
             flowlet_gap_us=timing.frames_us(view.options.flowlet_gap_frames),
             sample_us=view.traffic.sample_ns // US,
             probe_us=timing.frames_us(PROBE_FRAMES),
-            dwell_us=timing.frames_us(DWELL_FRAMES),
+            dwell_us=max(timing.frames_us(DWELL_FRAMES), round(DWELL_QUEUES * timing.queue_ns / US)),
             sideways_chance=SIDEWAYS_CHANCE,
         )
         size = view.pipeline.size("placements")
         jobs = self._notes.of_jobs(now_ns)
+        numbers = self._number_paths()
         return {
             switch: {
                 "leaf_settings": {
-                    (): noted("configure", settings._replace(leaf=node), jobs.get(switch, b""))
+                    (): noted(
+                        "configure",
+                        settings._replace(leaf=node, first_path_number=numbers.get(switch, 0)),
+                        jobs.get(switch, b""),
+                    )
                 },
                 "placements": dict(islice(placed[switch].items(), size)),
             }
             for switch, node in view.node_of.items()
         }
+
+    def adopt_path_number(self, switch: str, installed: Tables) -> None:
+        action, settings = installed["leaf_settings"].get((), ("", ()))
+        if action == "configure":
+            self._first_path_numbers[switch] = settings[Settings._fields.index("first_path_number")]
+        else:
+            self._blank.add(switch)
+
+    def _number_paths(self) -> Mapping[str, int]:
+        """A switch keeps the first path number that it has. One that came up empty gets the next."""
+        numbers = self._first_path_numbers
+        following = (max(numbers.values(), default=-PATH_NUMBER_STEP) + PATH_NUMBER_STEP) % PATH_NUMBERS
+        numbers |= dict.fromkeys(self._blank, following)
+        self._blank.clear()
+        return numbers
 
     def adopt_hosts(self, installed: Tables) -> None:
         view = self._view

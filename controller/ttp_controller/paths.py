@@ -1,6 +1,7 @@
 """The lists of shortest paths that leaves draw from, and the tree that floods follow."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -18,7 +19,24 @@ class PathList(NamedTuple):
     routes: tuple[int, ...]
     uplinks: int
     shared: int
-    cables: int
+    spares: tuple[int, int]
+    """Two whole routes that share no cable if they can help it. The second may be a detour."""
+
+
+class _Cable(NamedTuple):
+    port: int
+    peer: str
+    rate_bps: float
+    number: int
+    """The same in both directions."""
+
+
+class _Way(NamedTuple):
+    route: int
+    cables: tuple[int, ...]
+
+    def after(self, cable: _Cable) -> "_Way":
+        return _Way(self.route << 8 | cable.port, (cable.number, *self.cables))
 
 
 class _Branch(NamedTuple):
@@ -44,9 +62,11 @@ class PathFinder:
         self._graph = graph
         self._most_paths = most_paths
         self._weighted = weighted
-        self._cables: dict[str, list[tuple[int, str, float]]] = {switch: [] for switch in graph}
-        for switch, peer, port, rate_bps in sorted(graph.edges(data="rate_bps", keys=True, default=0.0)):
-            self._cables[switch].append((port, peer, rate_bps))
+        self._cables: dict[str, list[_Cable]] = {switch: [] for switch in graph}
+        numbers: dict[End, int] = {}
+        for switch, peer, port, data in sorted(graph.edges(data=True, keys=True)):
+            number = numbers.setdefault(min((switch, port), (peer, data["peer_port"])), len(numbers))
+            self._cables[switch].append(_Cable(port, peer, data["rate_bps"], number))
         # A list holds each route with the rate of its slowest cable.
         self._lists: list[list[tuple[int, float]]] = [[(0, float("inf"))]]
         self._numbers: dict[tuple[_Branch, ...], int] = {}
@@ -56,28 +76,58 @@ class PathFinder:
         """A source that can't reach the destination is left out."""
         distance = nx.single_source_shortest_path_length(self._graph, destination, MAX_CABLES)
         found = {destination: (0, 0, 0)}
+        first, last = {destination: _Way(0, ())}, {destination: _Way(0, ())}
         for switch, cables in distance.items():
             if cables:
                 onward = [cable for cable in self._cables[switch] if distance.get(cable[1]) == cables - 1]
                 found[switch] = self._join(onward, found)
+                first[switch] = first[onward[0].peer].after(onward[0])
+                last[switch] = last[onward[-1].peer].after(onward[-1])
         return {
-            source: PathList(self._drawn_from(number), uplinks, shared, distance[source])
+            source: PathList(self._drawn_from(number), uplinks, shared, spares)
             for source in sources
             if source in found and source != destination
             for number, shared, uplinks in [found[source]]
+            for spares in [self._spares(source, first[source], last[source], distance)]
         }
 
+    @cached_property
+    def _bridges(self) -> set[int]:
+        """The cables that no path gets round."""
+        graph: nx.MultiGraph[str] = nx.MultiGraph()
+        graph.add_edges_from((s, c.peer) for s, own in self._cables.items() for c in own if s < c.peer)
+        return {c.number for a, b in nx.bridges(graph) for c in self._cables[a] if c.peer == b}
+
+    def _spares(self, source: str, first: _Way, last: _Way, distance: Mapping[str, int]) -> tuple[int, int]:
+        common = set(first.cables).intersection(last.cables)
+        if not common or common <= self._bridges:
+            return first.route, last.route
+        avoided = set(first.cables) - self._bridges
+
+        @cache
+        def way_from(switch: str, most_cables: int) -> int | None:
+            if not distance[switch]:
+                return 0
+            for cable in self._cables[switch]:
+                is_open = cable.number not in avoided and distance.get(cable.peer, MAX_CABLES) < most_cables
+                if is_open and (rest := way_from(cable.peer, most_cables - 1)) is not None:
+                    return rest << 8 | cable.port
+            return None
+
+        ways = (way_from(source, cables) for cables in range(distance[source], MAX_CABLES + 1))
+        return first.route, next(filter(None, ways), last.route)
+
     def _join(
-        self, cables: Sequence[tuple[int, str, float]], found: Mapping[str, tuple[int, int, int]]
+        self, cables: Sequence[_Cable], found: Mapping[str, tuple[int, int, int]]
     ) -> tuple[int, int, int]:
         common = -1
-        for _, peer, _ in cables:
+        for _, peer, _, _ in cables:
             common &= found[peer][1]
         only_port = cables[0][0] if len(cables) == 1 else 0
         branches = tuple(
             [
                 _Branch(port ^ only_port, rate, found[peer][0], found[peer][1] ^ common)
-                for port, peer, rate in cables
+                for port, peer, rate, _ in cables
             ]
         )
         if branches not in self._numbers:

@@ -40,7 +40,9 @@ class Settings(NamedTuple):
     leaf: int
     seed: int
     epoch_shift: int
+    first_path_number: int
     quiet_us: int
+    check_us: int
     evict_us: int
     flowlet_gap_us: int
     sample_us: int
@@ -59,13 +61,13 @@ ACTIONS = {
         "node",
         "epoch_shift",
         "load_per_byte",
-        "load_per_frame",
+        "frame_ps",
         "queued_frames",
     ),
     "ramp": ("low_frames", "high_frames", "trim_frames"),
     "attached": ("port", "number", "tenant"),
     "located": ("leaf", "port", "number", "tenant"),
-    "path_list": ("first", "count", "uplinks", "shared"),
+    "path_list": ("first", "count", "uplinks", "shared", "spare", "other_spare"),
     "path": ("route", "alternate"),
     "place": ("route",),
 }

@@ -17,6 +17,8 @@ HEARTBEAT_NS = 2 * SECOND
 """Between LLDP frames on an idle port."""
 MEMORY_NS = 600 * SECOND
 """How long a silent TTP link keeps its placement."""
+SAMPLE_QUEUES = 1200 / 512
+"""Buffers follow the round trip, and no rate can be told from less than a few of those."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,13 @@ class Timing:
         times = [(FRAME_BYTES * 8 * SECOND / rate_bps, frames) for rate_bps, frames in set(ports)]
         return cls(max(frame for frame, _ in times), max(frame * frames for frame, frames in times))
 
-    def quiet_ns(self, cables: int = 4) -> int:
-        """A silence after which no frame can still be on a path. ACKs take up to a tenth of a cable."""
-        return round(1.1 * (max(cables, 4) + 1) * self.queue_ns)
+    def quiet_ns(self) -> int:
+        """A silence that ends a burst. It outlasts five full queues, of which ACKs take a tenth."""
+        return round(5.5 * self.queue_ns)
 
     def sample_ns(self, links_on_a_host: int = 1) -> int:
         """Between INT samples of a TTP link. A sample adds up to a tenth of a frame, so this keeps to 1%."""
-        usual_ns = min(max(1200 * self.frame_ns, 100 * US), 100 * MS)
+        usual_ns = min(max(1200 * self.frame_ns, SAMPLE_QUEUES * self.queue_ns, 100 * US), 100 * MS)
         return round(max(usual_ns, 10 * links_on_a_host * self.frame_ns))
 
     @property

@@ -35,12 +35,15 @@ TAG: Layout = {
     "has_int": 1,
     "queued": 1,
     "fence": 1,
-    "reserved": 1,
+    "has_number": 1,
     "crowding": 8,
     "load": 8,
     "route": 48,
     "ether_type": 16,
 }
+
+#: After a tag with `has_number`.
+PATH: Layout = {"path_number": 16}
 
 #: Our one-byte shim, and INT-MD 2.1's header.
 INT_MD: Layout = {

@@ -136,7 +136,10 @@ class FabricTag(Packet):
     """
 
     name = "Fabric tag"
-    fields_desc: ClassVar[list[Any]] = _bit_fields(fabric.TAG, ether_type=wire.ETHERTYPE)
+    fields_desc: ClassVar[list[Any]] = [
+        *_bit_fields(fabric.TAG, ether_type=wire.ETHERTYPE),
+        ConditionalField(_bit_fields(fabric.PATH)[0], lambda tag: tag.has_number == 1),
+    ]
 
     def guess_payload_class(self, payload: bytes) -> type[Packet]:
         return IntMD if self.has_int else _INNER.get(self.ether_type) or self.default_payload_class(payload)

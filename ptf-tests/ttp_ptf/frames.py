@@ -35,7 +35,7 @@ class Out(NamedTuple):
     @property
     def route(self):
         """The whole route that a first leaf chose."""
-        ahead = FabricTag(self.data[ETHERNET_BYTES : ETHERNET_BYTES + TAG_BYTES]).getfieldval("route")
+        ahead = FabricTag(self.data[ETHERNET_BYTES:]).getfieldval("route")
         return (self.port, *ahead.to_bytes(ROUTE_BYTES, "little").rstrip(b"\0"))
 
     def __repr__(self):
@@ -90,13 +90,14 @@ def tagged(frame, kind, ahead=(), behind=(), telemetry=b"", **fields):
     """`ahead`: the egress ports still to take. `behind`: the ingress ports so far, the latest first."""
     route = packed(ahead) | int.from_bytes(bytes(behind).ljust(ROUTE_BYTES, b"\0"))
     fields = {"route": route, "has_int": bool(telemetry), "ether_type": int.from_bytes(frame[12:14])} | fields
-    tag = FabricTag(kind=int(kind), **fields)
+    tag = FabricTag(kind=int(kind), has_number=bool(fields.get("path_number")), **fields)
     return frame[:12] + EtherType.TAG.to_bytes(2) + bytes(tag) + bytes(telemetry) + frame[ETHERNET_BYTES:]
 
 
 def untagged(frame):
     """For a frame without INT."""
-    return frame[:12] + frame[ETHERNET_BYTES + TAG_BYTES - 2 :]
+    tag = FabricTag(frame[ETHERNET_BYTES:])
+    return frame[:12] + tag.ether_type.to_bytes(2) + frame[ETHERNET_BYTES + len(tag.self_build()) :]
 
 
 def flooded(frame, hops, tenant=0):
@@ -104,7 +105,8 @@ def flooded(frame, hops, tenant=0):
 
 
 def leaving(frame, kind, route, **fields):
-    """A host's frame as its first leaf sends it."""
+    """A host's frame as its first leaf sends it, with adaptive routing."""
+    fields = {"fence": kind == Kind.DATA} | fields
     return Out(route[0], tagged(frame, kind, ahead=route[1:], **fields))
 
 

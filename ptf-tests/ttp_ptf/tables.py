@@ -16,7 +16,9 @@ SETTINGS = {
     "leaf": layout.LEAF,
     "seed": 1,
     "epoch_shift": ONE_EPOCH_SHIFT,
+    "first_path_number": 0,
     "quiet_us": NEVER_US,
+    "check_us": NEVER_US,
     "evict_us": NEVER_US,
     "flowlet_gap_us": NEVER_US,
     "sample_us": 0,
@@ -29,7 +31,7 @@ CABLE = {
     "node": layout.NODE,
     "epoch_shift": ONE_EPOCH_SHIFT,
     "load_per_byte": 0,
-    "load_per_frame": 0,
+    "frame_ps": 0,
     "queued_frames": 4,
 }
 
@@ -96,7 +98,7 @@ class Tables:
     def flood_to(self, ports):
         self._write(~fy.P4MulticastGroupEntry(Replication.FLOOD_GROUP, replicas=ports))
 
-    def paths(self, routes, first=10, shared=()):
+    def paths(self, routes, first=10, shared=(), spares=((), ())):
         """The far leaf's list. A path's alternate is the next in it."""
         for index, route in enumerate(routes):
             alternate = routes[(index + 1) % len(routes)]
@@ -104,9 +106,8 @@ class Tables:
                 "paths", {"index": first + index}, "path", route=packed(route), alternate=packed(alternate)
             )
         sizes = {"count": len(routes), "uplinks": len({route[0] for route in routes})}
-        self.set(
-            "leaves", {"leaf": layout.FAR_LEAF}, "path_list", first=first, **sizes, shared=packed(shared)
-        )
+        others = {"shared": packed(shared), "spare": packed(spares[0]), "other_spare": packed(spares[1])}
+        self.set("leaves", {"leaf": layout.FAR_LEAF}, "path_list", first=first, **sizes, **others)
 
     def place(self, src, dst, vc, route):
         self.set("placements", {"src": src.mac, "dst": dst.mac, "vc": vc}, "place", route=packed(route))

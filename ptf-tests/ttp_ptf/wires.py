@@ -12,6 +12,7 @@ import ptf
 
 from ttp_ptf import frames, layout
 from ttp_ptf.frames import Out
+from ttpoe.wire import CONTROLLER_MAC
 
 SENTINEL = b"\x00ptf sentinel\x00"
 # Fewer than a socket's buffer holds.
@@ -71,10 +72,17 @@ class Wires:
             self.packet_out(layout.SENTINEL_PORT, frame, as_received=True)
         return mark
 
-    def finish_ingress(self):
-        """Until all frames so far are in their queues. A held queue doesn't delay this."""
+    def finish_ingress(self, behind_clones=False):
+        """Until all frames so far are in their queues. A held queue doesn't delay this.
+
+        With `behind_clones`, also until those in the CPU port's lowest queue have left it.
+        """
         sentinel = frames.lldp(next(_serials)) + SENTINEL
-        self.packet_out(layout.SENTINEL_PORT, sentinel, as_received=True)
+        port = layout.SENTINEL_PORT
+        if behind_clones:
+            mark = SENTINEL + next(_serials).to_bytes(4)
+            port, sentinel = layout.CAT.port, frames.plain(layout.CAT, CONTROLLER_MAC.hex(":"), mark)
+        self.packet_out(port, sentinel, as_received=True)
         while (punt := self._next_punt()).payload != sentinel:
             self._punts.append(punt)
 

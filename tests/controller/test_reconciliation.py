@@ -81,7 +81,7 @@ def test_no_write_on_the_way_leaves_a_leaf_pointing_at_a_missing_path():
         for update in reversed(updates):  # a batch may be applied in any order
             assert not write([update])
             held = held_by(fabric, "leaf0")
-            for _, (first, count, _, _) in held["leaves"].values():
+            for _, (first, count, *_) in held["leaves"].values():
                 assert all((index,) in held["paths"] for index in range(first, first + count))
             checked.append(update.type)
         return []

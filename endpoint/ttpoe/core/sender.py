@@ -71,7 +71,7 @@ def _round_trip_ps(nic: Any, link: Any) -> int:
 
 @inline
 def _expect_ack(nic: Any, link: Any, time_ps: int) -> None:
-    link.checks, link.check_ps = 0, time_ps + nic.overdue_ps
+    link.checks, link.check_ps = 0, time_ps + nic.base_rtt_ps
 
 
 @kernel

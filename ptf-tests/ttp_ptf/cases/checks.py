@@ -1,143 +1,80 @@
-"""A sender's CHECKs find a dead path before its timeout, and a fence stops what was left on it."""
+"""A sender's CHECKs find a dead path before its timeout."""
 
-from ttp_ptf import frames, layout, links
+from ttp_ptf import frames, links
 from ttp_ptf.frames import Out
-from ttp_ptf.layout import ANN, BOB, FAR, FAR_LEAF
-from ttp_ptf.links import NEW, OLD, THIRD
-from ttp_ptf.program import Congestion, Drop, Event, Kind, Opcode, Routing
-from ttp_ptf.tables import AT_ONCE_US, NEVER_US
+from ttp_ptf.layout import ANN, BOB, FAR, ROUTES
+from ttp_ptf.links import NEW, OLD, OLDEST, STAMP, THIRD, check_frame
+from ttp_ptf.program import Congestion, Event, Kind, Opcode, Routing
 
-STAMP, OLDEST = 5000, 2
-
-
-def _frame(src=ANN, dst=FAR, **fields):
-    return frames.ttp(src, dst, Opcode.CHECK, txid=STAMP, rxid=OLDEST, **fields)
-
-
-def _check(test, **fields):
-    return test.forward(ANN.port, _frame(**fields))
-
-
-def _return(test, check):
-    """Plays the far leaf, and gives what the reply leads to."""
-    frame = frames.reversed_addresses(frames.untagged(check.data))
-    return test.send(*frames.arriving(frame, Kind.PROBE_REPLY, check.route))
+SPARES = ((5, 80), (7, 81, 82))
 
 
 def _start(test, **fields):
     """Gives a CHECK on OLD, where frames are in flight, and a later one on another path."""
     test.start_on(OLD, 1, 2, 3)
-    test.tables.configure(probe_us=AT_ONCE_US)
-    return _check(test, **fields), _check(test, **fields)
+    (own,) = test.send_check(**fields)
+    return own, next(probe for probe in test.send_check(**fields) if probe.route != OLD)
 
 
-def _fence(test, txid):
-    return test.forward(ANN.port, frames.payload(ANN, FAR, txid)).tag.fence
+def _nack(**fields):
+    nack = frames.ttp(FAR, ANN, Opcode.NACK, txid=STAMP, rxid=OLDEST, congestion=Congestion.TRIMMED, **fields)
+    return [Out(ANN.port, nack)]
 
 
-def _arrives(test, stamp, route=OLD, **tag):
-    frame = frames.payload(FAR, ANN, rxid=stamp % 2**32)
-    out = test.send(*frames.arriving(frame, Kind.DATA, route, **tag))
-    test.assertEqual(test.drops(), {} if out else {Drop.OVERTAKEN: 1})
-    return out == [Out(ANN.port, frame)]
-
-
-class FirstCheckTakesTheTtpLinksPathAndLaterOnesOtherUplinks(links.LinkTest):
+class FirstCheckTakesTheTtpLinksPathAndLaterOnesAnotherUplinkAndBothSpares(links.LinkTest):
     def check(self):
         own, _ = _start(self)
-        self.assertEqual(own, frames.leaving(_frame(), Kind.PROBE, OLD))
-        self.assertEqual({_check(self).route for _ in range(40)}, {NEW, THIRD})
-        self.tables.configure(probe_us=NEVER_US)
-        self.assertEqual(_check(self).route, OLD)
+        self.assertEqual(own, frames.leaving(check_frame(), Kind.PROBE, OLD, fence=1))
+        self.tables.paths(ROUTES, spares=SPARES)
+        rounds = {frozenset(probe.route for probe in self.send_check()) for _ in range(30)}
+        self.assertEqual(rounds, {frozenset({route, *SPARES}) for route in (NEW, THIRD)})
 
 
 class AnswerByAnotherPathMovesTheTtpLinkAndSendsItBack(links.LinkTest):
     def check(self):
         _, other = _start(self)
-        nack = frames.ttp(FAR, ANN, Opcode.NACK, txid=STAMP, rxid=OLDEST, congestion=Congestion.TRIMMED)
-        self.assertEqual(_return(self, other), [Out(ANN.port, nack)])
-        self.assertEqual(_return(self, other), [])
-        self.assertEqual(self.payload(OLDEST), other.route)
+        self.assertEqual(self.return_check(other), _nack())
+        self.assertEqual(self.return_check(other), [])
+        self.assertEqual((self.payload(OLDEST, stamp=STAMP + 1), self.path_number), (other.route, 1))
         self.assertEqual(self.moves(), {Event.MOVE_FAILOVER: 1})
 
 
 class CheckOverIpComesBackAddressedToItsSender(links.LinkTest):
     def check(self):
         _, other = _start(self, over_ip=True)
-        fields = {"txid": STAMP, "rxid": OLDEST, "congestion": Congestion.TRIMMED, "over_ip": True}
-        self.assertEqual(_return(self, other), [Out(ANN.port, frames.ttp(FAR, ANN, Opcode.NACK, **fields))])
+        self.assertEqual(self.return_check(other), _nack(over_ip=True))
 
 
 class PathThatAnswersOrBringsAnAckIsKept(links.LinkTest):
     def check(self):
         own, other = _start(self)
-        self.assertEqual(_return(self, own) + _return(self, other), [])
-        self.assertEqual(_check(self).route, OLD)
+        self.assertEqual(self.return_check(own) + self.return_check(other), [])
+        self.assertEqual([probe.route for probe in self.send_check()], [OLD])
+        self.send_check()
         self.ack(1)
-        self.assertEqual(_return(self, other), [])
+        self.assertEqual(self.return_check(other), [])
         self.assertEqual((self.payload(4), self.moves()), (OLD, {}))
 
 
 class StaleAnswerDoesNotBeatACheckThatHasJustLeft(links.LinkTest):
     def check(self):
-        _, other = _start(self)
-        self.tables.configure(probe_us=NEVER_US)
-        self.assertEqual(_return(self, other), [])
+        own, other = _start(self)
+        self.return_check(own)
+        self.send_check()
+        self.assertEqual(self.return_check(other), [])
 
 
-class PlacementThatFailedACheckIsShunned(links.LinkTest):
+class LeafThatLostItsPathNumbersCatchesUpWithTheFarOne(links.LinkTest):
     def check(self):
-        self.place(OLD)
-        _, other = _start(self)
-        _return(self, other)
-        self.payload(4)
-        self.assertFalse(self.ack(4).drain)
-        self.assertEqual(self.payload(5), other.route)
-
-
-class FramesAskForAFenceUntilAnAckComesByTheNewPath(links.LinkTest):
-    def check(self):
-        _, other = _start(self)
-        self.assertEqual(_fence(self, 4), 0)
-        _return(self, other)
-        self.ack(1)
-        self.assertEqual([_fence(self, 2), _fence(self, 3)], [1, 1])
-        self.arrive(frames.ack(FAR, ANN, 2), Kind.REPLY, other.route)
-        self.assertEqual(_fence(self, 4), 0)
+        self.start_on(OLD, 1)
+        (own,) = self.send_check()
+        self.assertEqual(self.return_check(own, path_number=7), _nack())
+        self.assertEqual((self.payload(2), self.path_number, self.moves()), (OLD, 8, {}))
 
 
 class CheckEndsAtTheLeafWhereThereIsNoPathToChoose(links.LinkTest):
     def check(self):
-        self.assertEqual(self.send(ANN.port, _frame(), _frame(dst=BOB)), [])
+        self.assertEqual(self.send_check() + self.send_check(dst=BOB), [])
         self.payload(1)
         self.tables.configure(routing=Routing.ECMP)
-        self.assertEqual(self.send(ANN.port, _frame()), [])
-
-
-class FarLeafAnswersOnlyIfItCanKeepAFence(links.LinkTest):
-    def check(self):
-        check = _frame(FAR, ANN)
-        reply = frames.leaving(frames.reversed_addresses(check), Kind.PROBE_REPLY, NEW)
-        self.assertEqual(self.arrive(check, Kind.PROBE, NEW), reply)
-        twin = layout.host(13, FAR_LEAF, 3, number=FAR.number + 0x8000)  # its slot is Far's
-        self.tables.host(twin)
-        self.assertEqual(self.send(*frames.arriving(_frame(twin, ANN), Kind.PROBE, NEW)), [])
-
-
-class FenceDropsWhatWasSentBeforeItEvenAcrossTheWrap(links.LinkTest):
-    def check(self):
-        self.assertTrue(_arrives(self, -10) and _arrives(self, -20))
-        self.assertTrue(_arrives(self, 3, NEW, fence=1))
-        self.assertEqual([_arrives(self, stamp) for stamp in (-9, 2)], [False, False])
-        self.assertEqual(self.forward(ANN.port, frames.ack(ANN, FAR)).route, NEW)
-        self.assertTrue(_arrives(self, 4, NEW))
-
-
-class FenceEndsInTimeOrWithTheTtpLink(links.LinkTest):
-    def check(self):
-        self.tables.configure(quiet_us=AT_ONCE_US)
-        self.assertTrue(_arrives(self, 9, NEW, fence=1) and _arrives(self, 8))
-        self.tables.configure(quiet_us=NEVER_US)
-        self.assertTrue(_arrives(self, 9, NEW, fence=1))
-        self.forward(ANN.port, frames.ttp(ANN, FAR, Opcode.OPEN_ACK))
-        self.assertTrue(_arrives(self, 8))
+        self.assertEqual(self.send_check(), [])

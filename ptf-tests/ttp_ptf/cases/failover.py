@@ -1,67 +1,77 @@
-"""A replay after a silence is a timeout: the leaf leaves that path without the controller."""
+"""For a sender that knows no CHECKs, the leaf makes one of each replay. A failed placement is held down."""
 
-import time
-
-from ttp_ptf import links
-from ttp_ptf.layout import FAR_LEAF
+from ttp_ptf import frames, links
+from ttp_ptf.layout import ANN, FAR
 from ttp_ptf.links import NEW, OLD, THIRD
-from ttp_ptf.program import Event, Kind
+from ttp_ptf.program import Event, Kind, Opcode
 from ttp_ptf.tables import AT_ONCE_US, NEVER_US
+
+
+def _replay_until_moved(test):
+    """Frame 1 is in flight on OLD. Gives the path that it is moved to."""
+    test.tables.configure(check_us=AT_ONCE_US)
+    test.assertEqual((test.payload(1), [probe.route for probe in test.checks]), (OLD, [OLD]))
+    test.assertEqual(test.payload(1), OLD)
+    other = next(probe for probe in test.checks if probe.route != OLD)
+    test.assertEqual(test.return_check(other), [], "this sender would not know the NACK")
+    return other.route
 
 
 def _fail_placed_path(test):
     """Leaves frames 1 to 3 in flight on the path that it gives."""
     test.place(OLD)
     test.payload(1)
-    refuge = test.after_silence(1)
+    refuge = _replay_until_moved(test)
     test.assertIn(refuge, (NEW, THIRD))
-    test.assertEqual({test.payload(2), test.payload(3)}, {refuge})
+    test.assertEqual({test.payload(txid) for txid in (1, 2, 3)}, {refuge})
     return refuge
 
 
-class EachTimeoutMovesToAnotherUplink(links.LinkTest):
-    def check(self):
-        route = self.payload(1)
-        for _ in range(12):
-            failed, route = route, self.after_silence(1)
-            self.assertNotEqual(route[0], failed[0])
-        self.assertEqual(self.payload(2), route)
-        self.assertEqual(self.moves(), {Event.MOVE_FAILOVER: 12})
-
-
-class SilenceCountsFromTheLatestPayloadInRealTime(links.LinkTest):
+class ReplaysFindADeadPathWithNoSilenceBetweenThem(links.LinkTest):
     def check(self):
         self.start_on(OLD, 1)
-        self.tables.configure(quiet_us=self.patience_s * 1e6)
-        routes = []
-        for _ in range(4):
-            with self.promptly():
-                before = self.payload(1)
-                time.sleep(self.patience_s / 3)
-                routes.append((before, self.payload(1)))
-        self.assertEqual([after for _, after in routes], [before for before, _ in routes])
-        time.sleep(self.patience_s * 1.1)
-        self.assertNotEqual(self.payload(1), routes[-1][1])
+        refuge = _replay_until_moved(self)
+        self.assertEqual((self.payload(1), self.path_number), (refuge, 1))
+        self.assertEqual(self.moves(), {Event.MOVE_FAILOVER: 1})
 
 
-class TimeoutTakesAPlacementThatWasWaiting(links.LinkTest):
+class ReplayOfAnUnsignedSenderIsForwardedAsItIsAndCheckedToo(links.LinkTest):
     def check(self):
-        self.start_on(OLD, 1)
-        self.place((7, 80))
-        self.assertEqual(self.after_silence(1), (7, 80))
-
-
-class TimeoutWithNoOtherPathStays(links.LinkTest):
-    def check(self):
-        self.start_on(OLD, 1)
         self.tables.paths([OLD])
-        self.assertEqual(self.after_silence(1), OLD)
-        self.tables.delete("leaves", {"leaf": FAR_LEAF})
-        self.assertEqual(self.after_silence(1), OLD)
+        frame = frames.payload(ANN, FAR, signature=0x12345678, rxid=99)
+        self.forward(ANN.port, frame)
+        self.wires.put(ANN.port, frame)
+        data, check = sorted(self.settled(), key=lambda out: out.tag.kind)
+        self.assertEqual(data, frames.leaving(frame, Kind.DATA, OLD))
+        self.assertEqual((check.tag.kind, check.ttp.opcode, check.route), (Kind.PROBE, Opcode.CHECK, OLD))
+
+
+class NoSilenceMovesALinkWhosePathAnswers(links.LinkTest):
+    def check(self):
+        self.start_on(OLD, 1)
+        self.tables.configure(check_us=AT_ONCE_US)
+        for _ in range(4):
+            self.assertEqual(self.after_silence(1), OLD)
+            (own,) = self.checks
+            self.return_check(own)
         self.assertEqual(self.moves(), {})
 
 
-class FailedPlacementIsShunnedUntilAProbeComesBack(links.LinkTest):
+class ReplaysInQuickSuccessionCheckOnlyTheirOwnPath(links.LinkTest):
+    def check(self):
+        self.start_on(OLD, 1, 2, 3)
+        probes = [(self.payload(txid), [probe.route for probe in self.checks])[1] for txid in (1, 2, 3, 1)]
+        self.assertEqual(probes, [[OLD], [], [], [OLD]])
+
+
+class StampedReplayIsLeftToItsSendersChecks(links.LinkTest):
+    def check(self):
+        self.payload(1, stamp=10)
+        self.payload(1, stamp=20)
+        self.assertEqual(self.checks, [])
+
+
+class FailedPlacementIsHeldDownUntilAProbeComesBack(links.LinkTest):
     def check(self):
         refuge = _fail_placed_path(self)
         self.tables.configure(quiet_us=AT_ONCE_US)
@@ -69,7 +79,7 @@ class FailedPlacementIsShunnedUntilAProbeComesBack(links.LinkTest):
         self.tables.configure(quiet_us=NEVER_US)
         self.assertEqual((drain, probe.tag.kind, probe.route), (False, Kind.PROBE, OLD))
         self.ack(3)
-        self.assertEqual([self.payload(4), self.after_silence(5)], [refuge, refuge])
+        self.assertEqual([self.after_silence(4), self.payload(5)], [refuge, refuge])
 
         self.answer(probe)
         self.assertEqual(self.payload(6), refuge)
@@ -78,7 +88,7 @@ class FailedPlacementIsShunnedUntilAProbeComesBack(links.LinkTest):
         self.assertEqual(self.payload(7), OLD)
 
 
-class NewPlacementReplacesAShunnedOne(links.LinkTest):
+class NewPlacementReplacesOneThatIsHeldDown(links.LinkTest):
     def check(self):
         _fail_placed_path(self)
         self.place((5, 80))

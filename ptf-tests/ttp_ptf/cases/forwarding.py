@@ -18,9 +18,10 @@ ROUTE = ROUTES[1]
 def _every_ttp_frame(src, dst, vc):
     """With their kinds. Fields that the fabric doesn't use hold garbage, as the reference endpoint's do."""
     garbage = random.Random(vc)
-    widths = {"opcode_reserved": 2, "signature": 32, "reserved": 16, "extension": 8, "txid": 32, "rxid": 32}
-    for opcode, over_ip in itertools.product(Opcode, (False, True)):
-        fields = {name: garbage.getrandbits(bits) for name, bits in widths.items()}
+    widths = {"opcode_reserved": 2, "signature": 32, "reserved": 16, "extension": 8, "rxid": 32}
+    first_id = garbage.getrandbits(31)
+    for txid, (opcode, over_ip) in enumerate(itertools.product(Opcode, (False, True)), first_id):
+        fields = {name: garbage.getrandbits(bits) for name, bits in widths.items()} | {"txid": txid}
         data = garbage.randbytes(1024) if opcode == Opcode.PAYLOAD else b""
         yield frames.ttp(src, dst, opcode, data, vc=vc, over_ip=over_ip, **fields), kind_of(opcode)
 

@@ -6,11 +6,12 @@ from ttp_ptf import base, frames
 from ttp_ptf.frames import Out, leaving, tagged
 from ttp_ptf.layout import ANN, BOB, CAT, FAR, FAR_TOO, ROUTES, UPLINKS
 from ttp_ptf.program import Congestion, Kind
-from ttpoe.wire import WIRE_OVERHEAD_BYTES
+from ttpoe.wire import WIRE_OVERHEAD_BYTES, rtt_code
 
 IN, OUT, _ = UPLINKS
 ONE_UNIT = 1 << 24
-WANT_LOAD = {"congestion": Congestion.WANT_LOAD}
+RTT_PS = 1 << 24
+WANT_LOAD = {"congestion": Congestion.WANT_LOAD, "extension": rtt_code(RTT_PS)}
 
 
 def _crowding(test, src, kind=Kind.DATA, **tag):
@@ -42,12 +43,20 @@ class TtpLinkIsForgottenAfterTwoEpochs(base.FabricTest):
 
 class QueueSetsTheQueuedBitAndRaisesTheLoadThatWasAskedFor(base.FabricTest):
     def check(self):
-        self.tables.cable(OUT, load_per_frame=40 * ONE_UNIT)
+        self.tables.cable(OUT, frame_ps=40 * RTT_PS // 64)
         asking = tagged(frames.payload(ANN, FAR, **WANT_LOAD), Kind.DATA, [OUT], load=50)
         sent = [tagged(frames.payload(ANN, FAR), Kind.DATA, [OUT]), *[asking] * 8]
         tags = [out.tag for out in self.through_queue(IN, OUT, sent)]
         self.assertEqual([tag.load for tag in tags], [0, 255, 240, 200, 160, 120, 80, 50, 50])
         self.assertEqual([tag.queued for tag in tags], [1] * 5 + [0] * 4)
+
+
+class CableThatLeavesAFrameWaitingForWholeEpochsCountsAsCrowded(base.FabricTest):
+    def check(self):
+        self.tables.cable(OUT, epoch_shift=14)
+        self.assertEqual(_crowding(self, ANN), 0)
+        self.through_queue(IN, OUT, [tagged(frames.payload(ANN, FAR), Kind.DATA, [OUT])])
+        self.assertEqual(_crowding(self, ANN, Kind.PROBE), 100)
 
 
 class LoadCountsTheWireBytesOfTheLastEpoch(base.FabricTest):
@@ -95,7 +104,7 @@ class SendersLeafCopiesTheLoadOnlyIntoSignedAcksThatAskForIt(base.FabricTest):
 
 class LastCablesQueueReachesASenderOnTheSameLeaf(base.FabricTest):
     def check(self):
-        self.tables.cable(BOB.port, load_per_frame=7 * ONE_UNIT)
+        self.tables.cable(BOB.port, frame_ps=7 * RTT_PS // 64)
         sent = [frames.payload(ANN, BOB, **WANT_LOAD), *[frames.plain(ANN, BOB)] * 3]
         self.through_queue(ANN.port, BOB.port, sent)
         self.assertEqual(self.forward(BOB.port, frames.ack(BOB, ANN, **WANT_LOAD)).ttp.reserved, 21)

@@ -67,25 +67,43 @@ class WithdrawnPlacementEndsTheDrainAndMovesNothing(links.LinkTest):
         self.assertEqual(self.payload(4), OLD)
 
 
-class SenderThatIgnoresTheDrainMovesAfterASilence(links.LinkTest):
+class NoSilenceAllowsAMoveWithFramesInFlight(links.LinkTest):
     def check(self):
         self.start_on(OLD, 1)
+        self.tables.paths([NEW])
+        self.assertEqual(self.after_silence(2), OLD)
         self.place(NEW)
-        self.assertEqual([self.payload(2), self.after_silence(3)], [OLD, NEW])
-        self.assertEqual(self.moves(), {Event.MOVE_PLACED: 1})
+        self.assertEqual((self.after_silence(3), self.moves()), (OLD, {}))
+
+
+class StampTellsTheAckOfAReplayFromThatOfItsFirstCopy(links.LinkTest):
+    def check(self):
+        self.tables.paths([OLD])
+        for stamp in (10, 20):
+            self.payload(1, stamp=stamp)
+        self.place(NEW)
+        self.ack(1, stamp=10)
+        self.assertEqual(self.payload(1, stamp=30), OLD)
+        self.ack(1, stamp=30)
+        self.assertEqual((self.payload(2, stamp=40), self.path_number), (NEW, 0))
 
 
 class PlacementOutlivesASilence(links.LinkTest):
     def check(self):
         self.place(OLD)
-        self.assertEqual({self.after_silence(txid) for txid in range(10)}, {OLD})
+        for txid in range(1, 10):
+            self.assertEqual(self.after_silence(txid), OLD)
+            self.ack(txid)
 
 
 class UnplacedTtpLinkChoosesAgainAfterASilence(links.LinkTest):
     def check(self):
         self.start_on(OLD, 1)
         self.tables.paths([NEW])
-        self.assertEqual([self.payload(2), self.after_silence(3)], [OLD, NEW])
+        self.ack(1)
+        self.assertEqual(self.payload(2), OLD)
+        self.ack(2)
+        self.assertEqual(self.after_silence(3), NEW)
         self.assertEqual(self.moves(), {Event.MOVE_RESTED: 1})
 
 
@@ -126,7 +144,8 @@ class IdsWrap(links.LinkTest):
         self.assertEqual(self.payload(1), OLD)
         self.ack(1)
         self.assertEqual(self.payload(2), NEW)
-        self.assertNotEqual(self.after_silence(LAST_ID), NEW, "an id from before the wrap is a replay")
+        self.payload(LAST_ID)
+        self.assertEqual(len(self.checks), 1, "an id from before the wrap is a replay")
 
 
 class OpenStartsTheIdsAnew(links.LinkTest):
