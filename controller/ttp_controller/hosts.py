@@ -154,17 +154,18 @@ class Hosts:
         """Whether a call other than its turn's is under way."""
         return self._calls.under_way.get(host.mac) not in (None, self._ageing.get(host.end))
 
-    def _turn_at(self, end: End) -> int | None:
-        """The address whose turn is under way at this port."""
+    def _turn_at(self, end: End) -> Call | None:
+        """The call of the address whose turn is under way at this port."""
         call = self._ageing.get(end)
-        return call.mac if call and self._calls.under_way.get(call.mac) is call else None
+        return call if call and self._calls.under_way.get(call.mac) is call else None
 
     def _urgent_call(self, host: Host, then: Outcome, by_port: bool = True) -> Call:
         return Call(host.mac, host.ip, host.end, max(self._gap_ns, self._cabling.patience_ns), then, by_port)
 
     def _claim(self, host: Host, end: End, frame: bytes, now_ns: int) -> None:
         # The answers that a thief provokes could crowd out the one that another address's turn waits for.
-        if self._turn_at(host.end) not in (None, host.mac):
+        # And a turn that waits for this address's own answer must not be cut short by every claim.
+        if (turn := self._turn_at(host.end)) and (turn.mac != host.mac or not turn.by_port):
             return
         if not self._is_awaited(host):
             self._calls.start(self._urgent_call(host, partial(self._judge, end, frame)), now_ns)

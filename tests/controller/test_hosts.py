@@ -19,11 +19,12 @@ from tests.controller.fabrics import (
     stand_in,
     step_s,
 )
+from tests.endpoint.module import recorded
 from ttp_controller.hosts import PER_PORT, TURN_NS
 from ttp_controller.pipeline import Pipeline
 from ttp_lab.faults import FaultKind
 from ttp_topologies.graph import host_mac
-from ttpoe.wire import announcement, format_mac
+from ttpoe.wire import ETHERTYPE, announcement, format_mac, node_mac
 
 LINE = "leaf-spine:leaves=2,spines=1,hosts=2"
 AGE_S = PER_PORT * TURN_NS / 1e9
@@ -60,6 +61,46 @@ def introduce(fabric, host, mac, by_arp=True):
     inner = ARP(**_arp(mac)) if by_arp else IP(src=_arp(mac)["psrc"], dst="10.1.0.255")
     fabric.send(host, bytes(Ether(src=format_mac(mac), dst="ff:ff:ff:ff:ff:ff") / inner).ljust(64, b"\0"))
     fabric.run_for(0.02)
+
+
+def run_modules(fabric, host, macs):
+    """The host has Tesla's module at each of `macs`, which answers the controller as it was recorded to."""
+    answer = recorded("answers-miss-the-controller")[5]
+
+    def react(data):
+        if int.from_bytes(data[:6]) in macs and int.from_bytes(data[12:14]) == ETHERTYPE:
+            fabric.send(host, answer[:6] + data[:6] + answer[12:])
+
+    stand_in(fabric, host, react)
+
+
+def test_the_modules_answers_reach_the_controller_and_no_host():
+    fabric = booted(LINE)
+    run_modules(fabric, "h0", {host_mac(0)})
+    overheard = fabric.watch("h1", 1)
+    fabric.send("h3", announcement(host_mac(0)))
+    fabric.run_for(0.2)
+    assert "still alive" in said(fabric, "host")[-1]
+    assert overheard == []
+
+
+def test_a_module_that_moves_away_from_a_busy_port_is_followed_in_seconds():
+    fabric = booted(LINE)
+    moving, staying = node_mac(0x21), node_mac(0x22)
+    modules = {moving, staying}
+    run_modules(fabric, "h0", modules)
+    for mac in (moving, staying):
+        fabric.send("h0", frame(mac))
+        fabric.run_for(0.02)
+    fabric.run_for(3 * TURN_NS / 1e9)
+    modules.remove(moving)
+    for tick in range(800):
+        fabric.send("h0", frame(staying, host_mac(1)))
+        if tick % 50 == 0:
+            fabric.send("h3", frame(moving))
+            fabric.send("h2", frame(staying))
+        fabric.run_for(0.005)
+    assert (known(fabric)[moving], known(fabric)[staying]) == (("leaf1", 2), ("leaf0", 1))
 
 
 def test_a_host_that_has_gone_is_forgotten_and_silent_ones_are_kept_at_no_cost():
