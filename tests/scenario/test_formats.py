@@ -185,6 +185,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, way):
         (FLOWS.replace("2\n", "3\n", 1), "line 1: 3 flows are announced"),
         (FLOWS.replace("7000", "lots"), "line 3: the size must be a whole number"),
         (SIZES.replace("9000 100", "9000 90"), "line 4: .*end at 1 or at 100"),
+        (SIZES.replace("0 0", "0 n/a", 1), "line 1: the share must be a number"),
         (SIZES.replace("1000 75", "900 75"), "line 3: neither column may decrease"),
         ("3 1 2\n0\n", "line 1: this is a topology"),
     ],

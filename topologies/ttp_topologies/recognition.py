@@ -14,7 +14,7 @@ from ttp_topologies.text import MAX_FILE_BYTES, Row, read_text, rows
 _MOST_TITLE_ROWS = 8
 #: An ns-3 topology may give each switch's id a line before its first link.
 _HEAD_ROWS = MAX_SWITCHES + 16
-_NUMBER = re.compile(r"[-+.]?\d[-+.,\de]*%?", re.ASCII | re.I)
+_NUMBER = re.compile(r"[-+.]?\d[-+.,\de]*%?", re.I)
 _HTSIM_COUNTS = ("nodes", "connections", "triggers", "failures", "tiers", "podsize")
 
 
@@ -53,6 +53,8 @@ def recognise(path: Path, wanted: Sequence[Format], limit_bytes: int = MAX_FILE_
         raise InputError("this is a topology, not a workload: pass it to --topology", path, line)
     if found not in wanted:
         raise InputError("this is a workload, not a topology", path, line)
+    while found == Format.SIZES and first and _is_damaged(head[first - 1].words, len(head[first].words)):
+        first, line = first - 1, head[first - 1].line
     if first == 0:
         return Recognised(found, text, ())
     note = f"{path.name}: the text before line {line} is taken for a title"
@@ -62,6 +64,11 @@ def recognise(path: Path, wanted: Sequence[Format], limit_bytes: int = MAX_FILE_
 def _begins_data(words: list[str]) -> bool:
     is_count = words[0].lower() in _HTSIM_COUNTS and len(words) == 2 and _are_numbers(words[1:])
     return is_count or _are_numbers(words[:2]) or "->" in words[0]
+
+
+def _is_damaged(words: list[str], columns: int) -> bool:
+    """A row of a table that has a bad cell must be refused, not skipped with the title."""
+    return len(words) <= columns + 1 and any(map(_NUMBER.fullmatch, words))
 
 
 def _are_numbers(words: list[str]) -> bool:

@@ -7,7 +7,6 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -34,6 +33,19 @@ def open_capture(path: Path) -> IO[bytes]:
         raise InputError(f"cannot write the capture: {error.strerror}", path) from None
 
 
+def _start(
+    layout: Layout, command: list[str], source: IO[bytes] | int | None, sink: IO[bytes] | int
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        command,
+        env=layout.claim.environment(),
+        stdin=source,
+        stdout=sink,
+        stderr=subprocess.PIPE,
+        process_group=0,
+    )
+
+
 @contextlib.contextmanager
 def capturing(layout: Layout, cable: int, output: IO[bytes]) -> Iterator[Capture]:
     """Writes both directions, from entering until leaving."""
@@ -42,12 +54,11 @@ def capturing(layout: Layout, cable: int, output: IO[bytes]) -> Iterator[Capture
     end = layout.ends[cable][1]
     # We open the file, since AppArmor lets tcpdump write only some. As root it stays ours to clean up.
     options = ["-w", "-", "-Z", "root", "--packet-buffered", "--immediate-mode", "-s", "2048", "-B", "32768"]
-    start = partial(subprocess.Popen, env=layout.claim.environment(), stderr=subprocess.PIPE, process_group=0)
     command = end.namespace.command(["tcpdump", "-i", end.interface, *options])
     with (
-        start(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as tcpdump,
+        _start(layout, command, subprocess.DEVNULL, subprocess.PIPE) as tcpdump,
         # tcpdump takes no notice of a write that fails, as on a full disk.
-        start(["cat"], stdin=tcpdump.stdout, stdout=output) as writer,
+        _start(layout, ["cat"], tcpdump.stdout, output) as writer,
     ):
         capture = Capture(writer)
         try:
