@@ -80,6 +80,9 @@ def _tag(frame: bytes, offset: int, fields: Fields) -> tuple[int, int]:
     tag = fields["tag"] = _tag_fields(bytes(frame[offset : offset + _TAG_BYTES])).copy()
     tag["route"] = list(tag["route"])
     offset += _TAG_BYTES
+    if tag["has_number"]:
+        path, offset = _unpack(fabric.PATH, frame, offset)
+        tag.update(path)
     if tag["has_int"]:
         header, stack = _unpack(fabric.INT_MD, frame, offset)
         offset += 1 + 4 * max(header["words"], fabric.INT_MD_WORDS)

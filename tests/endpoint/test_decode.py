@@ -16,7 +16,7 @@ from tests.support import command
 from ttp_lab.cli import app
 from ttpoe.capture import CaptureError, read_frames
 from ttpoe.decode import decode_frame, describe
-from ttpoe.layers import ARP, Ether
+from ttpoe.layers import ARP, Ether, FabricTag
 
 KEYS = ("opcode", "vc", "txid", "rxid", "src_node", "dst_node", "payload_len")
 BASIC = CAPTURES / "basic-vc0.pcap"
@@ -143,6 +143,14 @@ def mangle(content, changes, size):
 def test_any_mangled_frame_is_described_or_passed_over(frame, changes, size):
     fields = decode_frame(mangle(frame, changes, size))
     assert fields is None or (set(KEYS) <= set(fields) and "\n" not in describe(fields))
+
+
+def test_a_path_number_after_the_tag_is_read_and_stepped_over():
+    plain = Ether(capture("basic-vc0")[0][0])
+    tagged = Ether(src=plain.src, dst=plain.dst) / FabricTag(has_number=1, path_number=513) / plain.payload
+    fields = decode_frame(bytes(tagged))
+    assert fields.pop("tag")["path_number"] == 513
+    assert fields == decode_frame(bytes(plain))
 
 
 def test_a_frame_in_a_buffer_reads_like_its_bytes():
