@@ -164,7 +164,7 @@ def _check_timers(topology: Topology) -> None:
     try:
         common_settings(topology)
     except ValueError as error:
-        rate = units.format_rate(topology.host_rate_bps)
+        rate = units.format_rate(min(cable.rate_bps for cable in topology.cables))
         hint = "a rate with no unit is in bits a second, so write 100G for 100 Gb/s"
         raise InputError(f"endpoints can't work on {topology.name} at {rate}: {error}; {hint}") from None
 

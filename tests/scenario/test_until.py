@@ -7,6 +7,7 @@ import pytest
 
 from tests.scenario.command import read_csv, ttpfabric
 from ttp_lab import api
+from ttp_lab.dashboard.page import read_replay
 from ttp_lab.live.traffic import carried
 
 ENDLESS = "Nodes 2\nConnections 1\n0->1 start 0 size 0\n"
@@ -49,6 +50,11 @@ def test_each_stopped_step_starts_afresh(workload, topology):
     )
     delivered = measured.delivered_bytes.sum(axis=1)
     assert delivered.min() > 0.6 * delivered.max() > 0
+
+
+def test_the_replay_shows_each_stopped_step_at_its_length(tmp_path):
+    api.run("permutation", until="30us", steps=3, out=tmp_path)
+    assert read_replay(tmp_path)[0]["steps_s"] == pytest.approx([30e-6] * 3)
 
 
 def test_a_stop_time_after_the_last_end_changes_nothing():

@@ -30,8 +30,10 @@ class Replay:
         measured, last_s = result.measured, self._moments[-1].time_s if self._moments else 0.0
         # A step's first flow may be delayed, and after an error its last may never end.
         delay_s = self._flows.delay_ps[self._flows.needs == 0].min() / 1e12
-        self._start_s = np.nan_to_num(np.fmin.reduce(measured.start_s[:steps], axis=1) - delay_s, nan=last_s)
-        self._length_s = np.nan_to_num(measured.end_s[:steps].max(axis=1), nan=last_s) - self._start_s
+        stop_s = np.array([measured.stops_s.get(step, last_s) for step in range(steps)])
+        start_s, end_s = np.fmin.reduce(measured.start_s[:steps], axis=1), measured.end_s[:steps].max(axis=1)
+        self._start_s = np.where(np.isnan(start_s), stop_s, start_s - delay_s)
+        self._length_s = np.where(np.isnan(end_s), stop_s, end_s) - self._start_s
         self._states = cache(partial(cable_states, topology=self._topology))
         _, first_flows = np.unique(self._flows.links.of_flow, return_index=True)
         self._first_flows = first_flows[recorder.links]
