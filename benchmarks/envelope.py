@@ -15,12 +15,15 @@ import networkx as nx
 
 from benchmarks.envelope_draws import Draw, draw
 from ttp_lab.faults import FaultKind
+from ttp_lab.flows import PS_PER_S
 from ttp_lab.garbage import collected_apart
 from ttp_lab.measurements import Observer
 from ttp_lab.result import Result
+from ttp_lab.scenario import Scenario
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 from ttp_topologies.distances import Distances
+from ttpoe.nic import Nic
 
 MOST_STALL_ROUND_TRIPS = 8
 
@@ -35,6 +38,17 @@ class Outcome(NamedTuple):
     stall: float | None
 
 
+def _senders_nics(scenario: Scenario, fabric: SimFabric) -> list[Nic]:
+    sender = scenario.topology.hosts[scenario.flows.src[-1]]
+    return [nic for (host, _), nic in fabric.network.nics.items() if host == sender]
+
+
+def _forget_stalls(nics: list[Nic]) -> None:
+    """Those that ended before the cut are not its doing."""
+    for nic in nics:
+        nic.links["longest_stall_ps"] = 0
+
+
 def _stall(result: Result, fabric: SimFabric) -> float | None:
     topology = result.scenario.topology
     cuts = [fault.cable for fault in fabric.applied if fault.kind == FaultKind.CABLE_DOWN]
@@ -43,7 +57,12 @@ def _stall(result: Result, fabric: SimFabric) -> float | None:
     cut = topology.cables[cuts[0]] if cuts else None
     if not (cut and cut.a in left and cut.b in left and nx.has_path(left, cut.a, cut.b)):
         return None
-    return float(result.measured.longest_stall_s[0, -1]) / Distances(topology).longest_round_trip_s
+    nics = _senders_nics(result.scenario, fabric)
+    if any(nic.links["failure"].any() for nic in nics):
+        stall_s = float(result.measured.longest_stall_s[0, -1])  # it went on in another plane, if at all
+    else:
+        stall_s = max(nic.totals().longest_stall_s for nic in nics)
+    return stall_s / Distances(topology).longest_round_trip_s
 
 
 def _without_faults(result: Result, fabric: SimFabric) -> dict[str, int]:
@@ -68,6 +87,9 @@ def check(number: int, drawn: Draw | None = None) -> Outcome:
     faults, _, scenario = drawn or draw(number)
     fabric = SimFabric(scenario)
     experiment = Experiment(fabric, Observer())
+    if faults == "cut":
+        cut_ps = fabric.network.now_ps + round(scenario.faults[-1].at_s * PS_PER_S)
+        fabric.timeline.at_fabric(cut_ps, _forget_stalls, _senders_nics(scenario, fabric))
     experiment.run()
     result = Result(scenario, experiment.measurements(0, 0))
     counts = {"frames reordered": result.measured.frames.reordered}

@@ -14,6 +14,9 @@ MAX_HOSTS = 8192
 MAX_SWITCHES = 4096
 MAX_CABLES = 131_072
 MAX_PORT = 254
+#: The first queue of a port holds at least this many frames, however small its buffer. They are ACKs and
+#: their like, of which a dozen can come from each port while one PAYLOAD leaves.
+LEAST_CONTROL_FRAMES = 64
 #: The P4 program holds a queue's depth in 19 bits.
 MAX_BUFFER_FRAMES = 500_000
 

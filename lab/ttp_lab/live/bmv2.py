@@ -52,8 +52,10 @@ class Bmv2Switches:
     def _set_limits(self, plan: SwitchPlan, limits: Mapping[int, QueueLimit]) -> None:
         with self._thrift(plan) as protocol:
             for port, limit in limits.items():
-                _call(protocol, "set_egress_queue_depth", port, TType.I32, limit.depth_frames)
-                _call(protocol, "set_egress_queue_rate", port, TType.I64, limit.rate)
+                control = [port, PRIORITY_QUEUES - 1, limit.control_frames]
+                _call(protocol, "set_egress_queue_depth", [port, limit.depth_frames])
+                _call(protocol, "set_egress_priority_queue_depth", control)
+                _call(protocol, "set_egress_queue_rate", [port], limit.rate)
 
     @contextlib.contextmanager
     def _thrift(self, plan: SwitchPlan) -> Iterator[TBinaryProtocol]:
@@ -86,13 +88,15 @@ def _thrift_port(plan: SwitchPlan) -> int:
     return FIRST_THRIFT_PORT + plan.device_id
 
 
-def _call(protocol: TBinaryProtocol, method: str, port: int, value_type: int, value: int) -> None:
+def _call(protocol: TBinaryProtocol, method: str, arguments: Sequence[int], rate: int | None = None) -> None:
     """One call of simple_switch.thrift, spelt out: BMv2's generated client is often not installed."""
     protocol.writeMessageBegin(f"simple_switch:{method}", TMessageType.CALL, 0)
-    protocol.writeFieldBegin("port_num", TType.I32, 1)
-    protocol.writeI32(port)
-    protocol.writeFieldBegin("value", value_type, 2)
-    (protocol.writeI64 if value_type == TType.I64 else protocol.writeI32)(value)
+    for field, argument in enumerate(arguments, 1):
+        protocol.writeFieldBegin("argument", TType.I32, field)
+        protocol.writeI32(argument)
+    if rate is not None:
+        protocol.writeFieldBegin("rate", TType.I64, len(arguments) + 1)
+        protocol.writeI64(rate)
     protocol.writeFieldStop()
     protocol.trans.flush()
     _, answer, _ = protocol.readMessageBegin()

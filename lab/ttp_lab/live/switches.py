@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from ttp_lab.live.children import Child
+from ttp_topologies.graph import LEAST_CONTROL_FRAMES
 from ttpoe.wire import FULL_FRAME_BITS
 
 LiveTarget = Literal["bmv2", "embedded"]
@@ -22,6 +23,11 @@ class QueueLimit:
 
     rate: int
     depth_frames: int
+
+    @property
+    def control_frames(self) -> int:
+        """The depth of the last of PRIORITY_QUEUES, which goes first."""
+        return max(self.depth_frames, LEAST_CONTROL_FRAMES)
 
     @staticmethod
     def of(rate_bps: int, depth_frames: int, discipline: Discipline) -> "QueueLimit":

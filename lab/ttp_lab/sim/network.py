@@ -29,6 +29,7 @@ from ttp_switch.pipeline import Pipeline
 from ttp_switch.records import Drop
 from ttp_switch.switch import Switch
 from ttp_topologies.errors import InputError
+from ttp_topologies.graph import LEAST_CONTROL_FRAMES
 from ttpoe.wire import FULL_FRAME_BITS, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
 MAX_FRAME_BYTES = 9216
@@ -234,6 +235,7 @@ class Network:
         for number, port in self.topology.ports[name].items():
             depth = self.topology.cables[port.cable].buffer_frames
             switch.set_port(number, rate=self._port_rate(port.cable), depth=depth)
+            switch.set_port(number, depth=max(depth, LEAST_CONTROL_FRAMES), priority=self._queue_count - 1)
         if old is not None:
             old.flush()
             self._inherit_counts(name, old)

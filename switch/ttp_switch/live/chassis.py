@@ -29,7 +29,7 @@ class LiveChassis:
         self._boot_ps = engine.now_ps()
         self._switch: Switch | None = None
         self._device: Device | None = None
-        self._limits: dict[int, dict[str, int]] = {}
+        self._limits: dict[tuple[int, int | None, str], int] = {}
         self._up_ports = set(config.ports)
         self._readers: dict[int, pcap.Reader] = {}
         self._writers: list[pcap.Writer] = []
@@ -106,9 +106,9 @@ class LiveChassis:
 
     def run(self, switch: Switch | None) -> None:
         """What the former switch had queued is lost."""
-        for port, limits in self._limits.items():
+        for (port, priority, name), value in self._limits.items():
             if switch:
-                switch.set_port(port, **limits)
+                switch.set_port(port, priority=priority, **{name: value})
         with self._engine:
             if self._switch:
                 self._switch.flush()
@@ -128,7 +128,7 @@ class LiveChassis:
                 Code.RESOURCE_EXHAUSTED, "packet-outs come faster than the switch takes them"
             )
 
-    def set_port(self, port: int, rate: int | None, depth: int | None) -> None:
+    def set_port(self, port: int, rate: int | None, depth: int | None, priority: int | None = None) -> None:
         limits = {name: value for name, value in (("rate", rate), ("depth", depth)) if value is not None}
         if port not in self.config.ports:
             raise ConfigError(f"the switch has no port {port}")
@@ -136,9 +136,11 @@ class LiveChassis:
             raise ConfigError("a rate or a depth is out of range")
         if self._switch:
             with self._engine:
-                self._switch.set_port(port, **limits)
+                self._switch.set_port(port, priority=priority, **limits)
             self._engine.look_again()
-        self._limits.setdefault(port, {}).update(limits)
+        for name, value in limits.items():
+            self._limits.pop((port, priority, name), None)  # so that they are set again in this order
+            self._limits[port, priority, name] = value
 
     def set_carrier(self, port: int, up: bool) -> None:
         self._up_ports = self._up_ports | {port} if up else self._up_ports - {port}

@@ -28,12 +28,14 @@ class LiveSwitch:
         self._service = Service(chassis.config.device_id, chassis)
         self._server: Any = None
 
-    def set_port(self, port: int, rate: int | None = None, depth: int | None = None) -> None:
+    def set_port(
+        self, port: int, rate: int | None = None, depth: int | None = None, priority: int | None = None
+    ) -> None:
         """`rate` is in bits a second (`wire`) or frames a second (`packets`); 0 is unlimited.
 
-        `depth` is in frames, for each priority. Both outlast pipelines.
+        `depth` is in frames, for each priority or for the one given. Both outlast pipelines.
         """
-        self._host._call(self._chassis.set_port, port, rate, depth)
+        self._host._call(self._chassis.set_port, port, rate, depth, priority)
 
     def port_stats(self) -> dict[int, PortStats]:
         return self._host._call(self._chassis.port_stats)
