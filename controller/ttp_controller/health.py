@@ -58,11 +58,6 @@ class _Backlog:
     depths_frames: list[int] = field(default_factory=list)
 
 
-class _Suspicion(NamedTuple):
-    backlog: _Backlog
-    most_slowdown: float
-
-
 @dataclass(slots=True)
 class _Record:
     sent_frames: int = 0
@@ -72,7 +67,8 @@ class _Record:
     """Its last backlog drained too slowly."""
     overlong_ns: int | None = None
     """When a frame last left it that had waited far longer than a full buffer takes."""
-    suspicion: _Suspicion | None = None
+    suspicion: _Backlog | None = None
+    """The backlog for which its count of bytes is being read."""
     readings: deque[_Reading] = field(default_factory=lambda: deque(maxlen=KEPT_READINGS))
     slow_relapses: int = 0
     slow_until_ns: int = 0
@@ -83,16 +79,10 @@ class Health:
         self._timing, self._decisions = timing, decisions
         self._records: defaultdict[Port, _Record] = defaultdict(_Record)
         self._backlogs: dict[Port, _Backlog] = {}
-        self._slowdowns: dict[Port, float] = {}
         self._first_hold_ns = round(
             max(HOLD_DOWN_CHECKS * timing.check_ns, HOLD_DOWN_QUEUES * timing.queue_ns)
         )
         self._longest_hold_ns = round(max(LONGEST_HOLD_DOWN_NS, LONGEST_HOLD_DOWN_QUEUES * timing.queue_ns))
-
-    @property
-    def extra_wait_ns(self) -> int:
-        """How much longer than it should a frame may wait at the slowest cable."""
-        return min(round((max([1, *self._slowdowns.values()]) - 1) * self._timing.queue_ns), SECOND)
 
     def counted(self, port: Port, sent: int, received: int, now_ns: int) -> bool:
         """Returns whether the cable is now avoided. Frames are counted after the queue, so not its drops."""
@@ -138,8 +128,7 @@ class Health:
         suspicion, record.suspicion = record.suspicion, None
         is_news = False
         if suspicion and port.up:
-            from_ns = suspicion.backlog.busy_from_ns
-            until_ns = min(suspicion.backlog.busy_until_ns, asked_ns)
+            from_ns, until_ns = suspicion.busy_from_ns, min(suspicion.busy_until_ns, asked_ns)
             shares = [
                 (sent_bytes - earlier_bytes) * 8 * SECOND / port.rate_bps / (until_ns - max(from_ns, read_ns))
                 for read_ns, earlier_bytes in record.readings
@@ -152,7 +141,6 @@ class Health:
 
     def release(self, port: Port, now_ns: int) -> None:
         port.fault, port.held_until_ns = "", 0
-        self._slowdowns.pop(port, None)
         self._decisions.add(now_ns, "cable", f"{port.name} is used again", "its hold-down is over")
 
     def _extend(self, port: Port, backlog: _Backlog, wait_us: int, depth_frames: int, left_ns: int) -> bool:
@@ -165,13 +153,10 @@ class Health:
         backlog.longest_us = max(backlog.longest_us, wait_us)
         backlog.busy_from_ns = min(backlog.busy_from_ns, left_ns - wait_us * US)
         backlog.busy_until_ns = max(backlog.busy_until_ns, left_ns)
-        # That estimate is from above, for the quiet interval.
-        usual_frames = max(BACKLOG_FRAMES, depth_frames)
-        most_slowdown = 2 * backlog.longest_us * US / (usual_frames * _frame_ns(port))
         is_suspect = self._overstayed(port, wait_us * US, left_ns) | self._drains_slowly(port, backlog)
         if not is_suspect or record.suspicion:
             return False
-        record.suspicion = _Suspicion(backlog, most_slowdown)
+        record.suspicion = backlog
         return True
 
     def _overstayed(self, port: Port, wait_ns: int, left_ns: int) -> bool:
@@ -204,14 +189,13 @@ class Health:
         # Samples can miss a queue's peak, so a narrow result needs a second.
         return record.is_doubtful and (was_doubtful or slowdown >= 2 * SLOWDOWN)
 
-    def _convict(self, port: Port, suspicion: _Suspicion, share: float, now_ns: int) -> bool:
-        record, is_news = self._records[port], port not in self._slowdowns
+    def _convict(self, port: Port, backlog: _Backlog, share: float, now_ns: int) -> bool:
+        record, is_news = self._records[port], not port.fault
         if is_news:
             relapsed = record.slow_until_ns and now_ns - record.slow_until_ns < self._longest_hold_ns
             record.slow_relapses = min(record.slow_relapses + 1, 16) if relapsed else 0
-            self._slowdowns[port] = suspicion.most_slowdown
             why = (
-                f"it is slow: frames waited up to {suspicion.backlog.longest_us} us,"
+                f"it is slow: frames waited up to {backlog.longest_us} us,"
                 f" while it sent at no more than {max(share, 0.01):.0%} of its rate"
             )
             self._avoid(port, "slow", record.slow_relapses, why, now_ns)

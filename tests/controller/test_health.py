@@ -4,7 +4,6 @@ import pytest
 
 from tests.controller.fabrics import SMALL, booted, cause, ends_of, now_ns, permutation, said, step_s
 from ttp_controller import traffic as traffic_module
-from ttp_controller.pipeline import Settings
 from ttp_lab.faults import FaultKind
 from ttp_lab.flows import Flows
 from ttp_lab.observe import questions
@@ -31,10 +30,6 @@ def stall(fabric, switches, seconds):
 
 def until_next_lldp(fabric):
     fabric.run_for(1.99 - fabric.now_s % 2)
-
-
-def quiet_us(fabric):
-    return Settings(*fabric.controller.reconciler.installed["leaf0"]["leaf_settings"][()][1]).quiet_us
 
 
 @pytest.mark.parametrize(("switches", "seconds"), [(None, 0.1), (None, 7), (["spine0"], 0.8)])
@@ -91,12 +86,12 @@ def test_a_late_leaf_gives_no_hosts_address_away():
 
 
 @pytest.mark.parametrize("share", [0.25, 0.05])
-def test_a_slow_cable_is_named_avoided_and_waited_for(share):
+def test_a_slow_cable_is_named_avoided_and_used_again(share):
     fabric = booted()
     ledger, cable = Ledger(fabric.controller), fabric.topology.fabric_cables[3]
     traffic = permutation(fabric, 4_000_000)
     step_s(fabric, traffic)
-    healthy_s, usual_us = step_s(fabric, traffic), quiet_us(fabric)
+    healthy_s = step_s(fabric, traffic)
     cause(fabric, FaultKind.CABLE_SLOW, cable=cable, rate_bps=round(share * 100e9))
     slowed_s = step_s(fabric, traffic)
     view = fabric.controller.view
@@ -105,11 +100,10 @@ def test_a_slow_cable_is_named_avoided_and_waited_for(share):
     assert {port.state for port in blamed} == {"slow"}
     (job,) = questions.blame_jobs(view, ledger, None, -1, now_ns(fabric))["jobs"]
     assert job["cables"][0]["cable"] in [port.name for port in ends_of(fabric, cable)]
-    assert quiet_us(fabric) > usual_us + view.timing.queue_ns / 1000 * (1 / share - 1)
     assert step_s(fabric, traffic) < min(slowed_s, 2.5 * healthy_s)
     cause(fabric, FaultKind.CABLE_UP, cable=cable)
     fabric.run_for(1)
-    assert ({port.state for port in blamed}, quiet_us(fabric)) == ({"up"}, usual_us)
+    assert {port.state for port in blamed} == {"up"}
 
 
 @pytest.mark.parametrize("avoided", ["drained", "lossy"])
