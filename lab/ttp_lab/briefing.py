@@ -7,33 +7,13 @@ from ttp_controller.config import End, Options, PortSpec, SwitchSpec, Tenant
 from ttp_controller.decisions import Decision
 from ttp_controller.reports import REMEMBERED, Hop, LinkKey
 from ttp_controller.view import View
-from ttp_lab.faults import REPAIRS, Fault, FaultKind
+from ttp_lab.faults import REPAIRS, Fault
+from ttp_lab.faults import describe_fault as describe_fault
 from ttp_lab.measurements import Event, Passage, Sighting
 from ttp_lab.scenario import Scenario, Transfer
 from ttp_p4 import Program
 from ttp_topologies.graph import Topology, host_mac
-from ttp_topologies.units import format_rate
 from ttpoe.planes import first_plane
-
-_FAULT_TEXTS = {
-    FaultKind.CABLE_DOWN: "cable {cable} is cut",
-    FaultKind.CABLE_ONE_WAY: "cable {cable} loses all that {node} sends",
-    FaultKind.CABLE_LOSSY: "cable {cable} loses {loss:.3g}% of frames",
-    FaultKind.CABLE_SLOW: "cable {cable} slows to {rate}",
-    FaultKind.CABLE_UP: "cable {cable} is {no}mended",
-    FaultKind.SWITCH_STOP: "{node} stops",
-    FaultKind.SWITCH_START: "{node} starts, empty",
-    FaultKind.CONTROLLER_KILL: "the controller is killed",
-    FaultKind.CONTROLLER_START: "a new controller starts",
-    FaultKind.HOST_DOWN: "{node} is gone",
-    FaultKind.HOST_UP: "{node} is back",
-    FaultKind.PLANE_DOWN: "plane {plane} is lost",
-    FaultKind.PLANE_UP: "plane {plane} starts, empty",
-    FaultKind.CABLE_DRAIN: "cable {cable} is {no}drained",
-    FaultKind.CABLE_UNDRAIN: "cable {cable} is {no}put back in service",
-    FaultKind.SWITCH_DRAIN: "{node} is {no}drained",
-    FaultKind.SWITCH_UNDRAIN: "{node} is {no}put back in service",
-}
 
 
 def switch_specs(topology: Topology, address_of: Callable[[str], str], plane: int = 1) -> list[SwitchSpec]:
@@ -114,19 +94,6 @@ def slot_notes(event_counts: Sequence[int], program: Program) -> list[str]:
     frames = int(event_counts[program.constants("Event")["UNTRACKED"]])
     what = "their TTP links had no adaptive routing, failover or telemetry there"
     return [f"{frames:,} frames found no free slot in a leaf: {what}"] if frames else []
-
-
-def describe_fault(fault: Fault, topology: Topology) -> str:
-    """Its cable must be a real one, not BUSIEST."""
-    text = _FAULT_TEXTS[fault.kind].format(
-        cable=None if fault.cable is None else topology.cables[fault.cable].name,
-        node=fault.node,
-        loss=100 * fault.loss,
-        rate=format_rate(fault.rate_bps),
-        plane=fault.plane,
-        no="not " if fault.refusal else "",
-    )
-    return f"{text}: {fault.refusal}" if fault.refusal else text
 
 
 def fault_notes(scenario: Scenario, applied: Sequence[Fault], is_complete: bool) -> list[str]:
