@@ -38,6 +38,8 @@ class Controller:
         self._requests: list[Request] = []
         self.view = View(switches, options or Options(), self._pipeline, self._request)
         self.decisions = self.view.decisions
+        self.work = self.view.planner.work
+        """How much it has done of each kind of thing. A simulator turns that into time, and clears it."""
         self.reconciler = Reconciler(self._pipeline)
         self._notes = Notes(self.view)
         self._desired = Desired(self.view, self._notes)
@@ -99,6 +101,7 @@ class Controller:
         if isinstance(request, Write):
             reconciler.finished(switch)
         elif switch in self.online:
+            self.work["entities_read"] += len(entities)
             request.then(entities, now_ns)
             self._decide_on_news(now_ns)
         if (
@@ -122,6 +125,7 @@ class Controller:
         view = self.view
         punted = self._pipeline.punted(packet)
         end = (switch, punted.port)
+        self.work["reports" if punted.reason == "REPORT" else "packets"] += 1
         if punted.reason == "REPORT":
             self._report(punted.frame, now_ns)
         elif punted.reason == "LLDP":
@@ -177,10 +181,12 @@ class Controller:
 
     def tick(self, now_ns: int) -> None:
         view = self.view
+        self.work["ticks"] += 1
         for switch in [switch for switch, due_ns in self._rereads.items() if due_ns <= now_ns]:
             del self._rereads[switch]
             self._read_back(switch)
         if view.cabling.due_ns <= now_ns:
+            self.work["ports_checked"] += len(view.cabling.ports)
             view.cabling.tick(now_ns)
         view.hosts.tick(now_ns)
         if self._poll_ns <= now_ns:
@@ -200,6 +206,8 @@ class Controller:
 
     def _request(self, request: Request) -> None:
         if request.switch in self.online:
+            self.work["requests"] += 1
+            self.work["entities_asked"] += len(request.entities) if isinstance(request, Read) else 0
             self._requests.append(request)
 
     def _explored(self, switches: Iterable[str]) -> bool:
@@ -270,6 +278,7 @@ class Controller:
         view = self.view
         sample_ns = view.traffic.sample_ns
         traffic_due = view.traffic.due_ns <= now_ns
+        self.work["links_checked"] += len(view.traffic.active) * traffic_due
         step = view.traffic.tick(now_ns) if traffic_due else []
         if view.cabling.changed or view.hosts.changed or view.planner.changed:
             self._decide_soon(now_ns)
@@ -289,6 +298,7 @@ class Controller:
 
         rerouted = everywhere or view.planner.changed or view.traffic.sample_ns != sample_ns
         routing = self._desired.routing_tables(now_ns) if rerouted or self._unwritten else {}
+        writes: list[Write] = []
         for switch, installed in self.reconciler.installed.items():
             desired, new = self._desired, switch in self._unwritten
             tables = dict(routing.get(switch, {}))
@@ -302,7 +312,12 @@ class Controller:
             elif leaves:
                 tables.update(desired.far_host_tables(switch))
             if tables:
-                self._requests += self.reconciler.writes(switch, tables)
+                self.work["tables"] += len(tables)
+                self.work["entries"] += sum(len(each) for name, each in tables.items() if name != "hosts")
+                writes += self.reconciler.writes(switch, tables)
+        self._requests += writes
+        # All leaves get the same updates of their hosts, which are made once.
+        self.work["updates"] += len({id(update) for write in writes for update in write.updates})
         self._unwritten.clear()
         view.planner.changed = view.thresholds.changed = False
 
@@ -317,6 +332,7 @@ class Controller:
         recabled, view.cabling.changed = view.cabling.changed, False
         everywhere = (bool(moved) and self._desired.follow_hosts(moved)) or recabled
         if everywhere:
+            self.work["paths_surveyed"] += len(view.cabling.ports) * len(view.switches)
             self._desired.survey()
             view.cabling.guard(self._desired.vital_ports(), now_ns)
         if macs := {mac for mac, _ in moved}:

@@ -31,6 +31,7 @@ class Planner:
         self.fabric = Fabric(cabling.graph())
         self.placements: dict[LinkKey, Route] = {}
         self.changed = False
+        self.work: defaultdict[str, int] = defaultdict(int)
         self.job_of: dict[LinkKey, str] = {}
         self._cabling, self._hosts, self._traffic, self._decisions = cabling, hosts, traffic, decisions
         self.jobs = Jobs()
@@ -143,6 +144,7 @@ class Planner:
     ) -> bool:
         """Returns whether every TTP link got what its hosts can send."""
         demands = self._demands(volumes, fixed)
+        self.work["links_checked"] += len(volumes)
         if all(demand.fixed and demand.route for demand in demands.values()):
             return True
         asked = list(demands.values())
@@ -175,6 +177,7 @@ class Planner:
         return not after.slowed
 
     def _routes(self, demands: Sequence[Demand], now_ns: int) -> Sequence[Route | None]:
+        steps = self.fabric.search_steps
         try:
             return self.policy(self.fabric, demands)
         except ConfigError as error:
@@ -182,6 +185,10 @@ class Planner:
                 raise
             self._decisions.add(now_ns, "routing", "the built-in policy makes this plan", str(error))
             return place(self.fabric, demands)
+        finally:
+            self.work["plans"] += 1
+            self.work["demands"] += len(demands)
+            self.work["search_steps"] += self.fabric.search_steps - steps
 
     def _demands(
         self, volumes: Mapping[LinkKey, float], fixed: Mapping[LinkKey, object]

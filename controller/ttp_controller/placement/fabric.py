@@ -49,6 +49,8 @@ class Wiring:
         self.tail, self.head, self.reverse, self.rate_bps = tail, tail[reverse], reverse, rate_bps
         self.first_cable = np.searchsorted(tail, np.arange(switches + 1))
         self.distance = _distances(switches, tail, self.head)
+        self.search_steps = 0
+        """The work of all searches on it so far."""
 
     def components(self, joined: Indexes) -> Indexes:
         """For each switch, the lowest-numbered one that the columns of `joined` connect it to."""

@@ -82,8 +82,9 @@ class Search:
         """Search from `paths`."""
         self._flows["path"] = paths
         self._cables.view(np.uint8)[:] = self._empty_cables.view(np.uint8)
-        self._set(cost=0, **goal._asdict())
+        self._set(cost=0, work=0, **goal._asdict())
         improve(address_of(self._board))
+        self._wiring.search_steps += int(self._board["work"][0])
         used = self._cables["utilisation"]
         return Placement(
             paths=self._flows["path"].copy(),

@@ -25,6 +25,7 @@ def place_by_tiers(wiring: Wiring, flows: Flows, fixed_bps: Floats, goal: Goal) 
     goal = goal._replace(overload_weight=STRICT)
     search = Search(merged, flows._replace(homes=homes), totals(trunk_of, fixed_bps))
     paths = search.run(homes, goal).paths
+    wiring.search_steps += merged.search_steps
 
     cable_of = np.empty(len(merged.head), np.int64)
     cable_of[trunk_of] = np.arange(len(trunk_of))

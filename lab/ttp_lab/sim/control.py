@@ -1,6 +1,8 @@
 """The controller's transport in virtual time. It carries P4Runtime messages and nothing else."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 from finsy.proto import p4r
 
@@ -10,6 +12,7 @@ from ttp_controller.decisions import Decision
 from ttp_controller.requests import Read, Request, Send, Write
 from ttp_controller.timing import NEVER
 from ttp_lab.faults import Drain
+from ttp_lab.sim.cost import COST_NS
 from ttp_lab.sim.network import Network, Tapped
 from ttp_lab.sim.timeline import Timeline
 from ttp_switch.p4runtime.device import Device
@@ -23,7 +26,11 @@ _Answer = list[p4r.Entity] | str
 
 
 class ControlPlane:
-    """One controller at a time, and its sessions with the switches of one plane."""
+    """One controller at a time, and its sessions with the switches of one plane.
+
+    It takes events in the order of their arrival, each with the time of that. What it asks for leaves once
+    it has had the time for that event's work, and for that of all earlier ones.
+    """
 
     def __init__(
         self, network: Network, timeline: Timeline, schema: Schema, make_controller: Callable[[], Controller]
@@ -40,6 +47,13 @@ class ControlPlane:
         self.refusals: list[str] = []
         #: Shown the frame of each packet-in, as it leaves its switch.
         self.on_packet: Callable[[ControlPlane, bytes], None] | None = None
+        #: While it is set, computing takes no time.
+        self.is_free_of_cost = False
+        #: The virtual time that all controllers have spent computing.
+        self.computing_ps = 0
+        #: When the controller will have done all that it has been given.
+        self.free_ps = 0
+        self._killed_ps = WeakKeyDictionary[Controller, int]()
         self._tick_ps = NEVER
         self._decisions: list[Decision] = []
         self._decisions_taken = 0
@@ -58,11 +72,12 @@ class ControlPlane:
         self._tell(Controller.disconnected, name)
 
     def kill(self) -> None:
-        self.is_alive = False
+        self.is_alive, self.free_ps = False, 0
+        now_ps = self._killed_ps[self.controller] = self._network.now_ps
+        self._decisions = [each for each in self._decisions if each.time_ns * 1000 <= now_ps]
 
     def start(self) -> None:
         """Start a controller that knows nothing."""
-        self._collect_decisions()
         self.controller = self._make_controller()
         self.is_alive, self._tick_ps, self._decisions_taken = True, NEVER, 0
         for name in self.devices:
@@ -80,20 +95,33 @@ class ControlPlane:
         return ""
 
     def take_decisions(self) -> list[Decision]:
-        self._collect_decisions()
-        taken, self._decisions = self._decisions, []
+        """Those that the controller has had the time to reach."""
+        if self.is_alive:
+            self.dispatch(self._network.now_ps)
+        count = bisect_right(self._decisions, self._network.now_ps // 1000, key=lambda each: each.time_ns)
+        taken, self._decisions = self._decisions[:count], self._decisions[count:]
         return taken
 
-    def _collect_decisions(self) -> None:
-        self._decisions += self.controller.decisions.since(self._decisions_taken)
-        self._decisions_taken = self.controller.decisions.total
-
     def dispatch(self, now_ps: int) -> None:
-        """Send what the controller has asked for, and set its timer."""
-        if requests := self.controller.take_requests():
+        """Charge for what the controller has done, send what it has asked for, and set its timer."""
+        controller, cost_ns = self.controller, 0.0
+        for name, count in controller.work.items():
+            cost_ns += COST_NS[name] * count
+        controller.work.clear()
+        self.computing_ps += (cost_ps := 0 if self.is_free_of_cost else round(1000 * cost_ns))
+        done_ps = max(self.free_ps, now_ps) + cost_ps
+        if cost_ps:
+            self.free_ps = done_ps
+        if controller.decisions.total > self._decisions_taken:
+            made = controller.decisions.since(self._decisions_taken)
+            self._decisions += [decision._replace(time_ns=done_ps // 1000) for decision in made]
+            self._decisions_taken = controller.decisions.total
+        if requests := controller.take_requests():
             # A session ends with its switch, so a request never reaches the one that took its place.
             batch = [(request, self.devices.get(request.switch)) for request in requests]
-            self._timeline.at_fabric(now_ps + self._network.control_ps, self._serve, self.controller, batch)
+            self._timeline.at_fabric(
+                done_ps + self._network.control_ps, self._serve, controller, done_ps, batch
+            )
         tick_ns = self.controller.next_tick_ns
         if tick_ns != NEVER and (tick_ps := max(tick_ns * 1000, now_ps)) < self._tick_ps:
             self._tick_ps = tick_ps
@@ -135,7 +163,11 @@ class ControlPlane:
                 frame.arrival_ps, frame.end, self._on_news, self.controller, Controller.packet_in, arguments
             )
 
-    def _serve(self, controller: Controller, batch: Sequence[tuple[Request, Device | None]]) -> None:
+    def _serve(
+        self, controller: Controller, sent_ps: int, batch: Sequence[tuple[Request, Device | None]]
+    ) -> None:
+        if sent_ps > self._killed_ps.get(controller, NEVER):
+            return
         answers: list[tuple[Write | Read, _Answer]] = []
         for request, device in batch:
             if device is None or device is not self.devices.get(request.switch):

@@ -88,7 +88,19 @@ class SimFabric:
         self.run_until(lambda: False, seconds)
 
     def boot(self) -> bool:
-        """Run until the controller has found the cables and all hosts, and has programmed the switches."""
+        """Run until the controller has found the cables and all hosts, and has programmed the switches.
+
+        No result counts the boot's time, so the controller is not charged for it.
+        """
+        for plane in self.planes:
+            plane.is_free_of_cost = True
+        try:
+            return self._discover()
+        finally:
+            for plane in self.planes:
+                plane.is_free_of_cost = False
+
+    def _discover(self) -> bool:
         while self.now_s < _BOOT_LIMIT_S:
             unknown = self._unknown_hosts()
             if not unknown and self.is_settled:
