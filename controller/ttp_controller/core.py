@@ -9,17 +9,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 from finsy.proto import p4r
 
-from ttp_controller.config import ConfigError, Options, SwitchSpec
+from ttp_controller.config import ConfigError, End, Options, SwitchSpec
+from ttp_controller.doubts import Doubts
 from ttp_controller.entries import Desired
 from ttp_controller.jobs import Transfer
 from ttp_controller.notes import Notes
 from ttp_controller.pipeline import Pipeline
-from ttp_controller.placement import Fabric
 from ttp_controller.policy import load_policy
 from ttp_controller.reconcile import Reconciler
-from ttp_controller.reports import Report, decode_report
+from ttp_controller.reports import Hop, Report, decode_report
 from ttp_controller.requests import Read, Request, Send, Write
 from ttp_controller.timing import HEARTBEAT_NS, MEMORY_NS, MS, NEVER, SECOND
+from ttp_controller.traffic import route_of
 from ttp_controller.view import View
 from ttp_p4 import Program
 
@@ -40,6 +41,11 @@ class Controller:
         self.decisions = self.view.decisions
         self.work = self.view.planner.work
         """How much it has done of each kind of thing. A simulator turns that into time, and clears it."""
+        self._failover_event = program.constants("Event")["MOVE_FAILOVER"]
+        self._doubts = Doubts(
+            self.view.cabling, self.view.prober, self.view.online, self.decisions, self._count_failovers
+        )
+        self.view.planner.is_in_doubt = self._doubts.check
         self.reconciler = Reconciler(self._pipeline)
         self._notes = Notes(self.view)
         self._desired = Desired(self.view, self._notes)
@@ -61,7 +67,7 @@ class Controller:
     def ready(self) -> bool:
         """Every connected switch has been explored, and holds all that the controller wants it to."""
         pending = self._decide_ns != NEVER or self._unwritten or self.reconciler.under_way.total()
-        return self._started and not pending and self._explored(self.online)
+        return self._started and not (pending or self.view.planner.withheld) and self._explored(self.online)
 
     @property
     def next_tick_ns(self) -> int:
@@ -69,7 +75,7 @@ class Controller:
         own_ns = min(
             self._start_by_ns, self._decide_ns, self._poll_ns, self._forget_ns, *self._rereads.values()
         )
-        return min(own_ns, view.cabling.due_ns, view.hosts.due_ns, view.traffic.due_ns)
+        return min(own_ns, view.cabling.due_ns, view.hosts.due_ns, view.traffic.due_ns, self._doubts.due_ns)
 
     def take_requests(self) -> list[Request]:
         requests, self._requests = self._requests, []
@@ -95,6 +101,12 @@ class Controller:
             if not self.online:  # it may come back after another controller, and so starts like a new one
                 self._started, self._start_by_ns = False, NEVER
                 self._notes.doubt()
+            elif self.view.options.adaptive:
+                ends = [(switch, number) for number in self.view.switches[switch].ports]
+                self._doubts.begin(ends, now_ns)
+                if self.view.planner.placements:
+                    self._doubts.check(ends)
+                    self._doubts.ask(now_ns)
 
     def answered(self, request: Write | Read, entities: Sequence[p4r.Entity], now_ns: int) -> None:
         switch, reconciler = request.switch, self.reconciler
@@ -129,6 +141,7 @@ class Controller:
         if punted.reason == "REPORT":
             self._report(punted.frame, now_ns)
         elif punted.reason == "LLDP":
+            self._doubts.hear(end, punted.frame, now_ns)
             if sender := view.hear(end, punted.frame, punted.frames_received, now_ns):
                 self._saw_traffic((switch, sender), now_ns)
         elif (port := view.cabling.ports.get(end)) and not port.trusted:
@@ -186,9 +199,10 @@ class Controller:
             del self._rereads[switch]
             self._read_back(switch)
         if view.cabling.due_ns <= now_ns:
-            self.work["ports_checked"] += len(view.cabling.ports)
             view.cabling.tick(now_ns)
         view.hosts.tick(now_ns)
+        if self._doubts.due_ns <= now_ns:
+            self._doubts.tick(now_ns)
         if self._poll_ns <= now_ns:
             self.poll(sorted(self._busy))
             self._busy, self._poll_ns = set(), NEVER
@@ -255,10 +269,34 @@ class Controller:
             return
         if self.on_report:
             self.on_report(report, frame, now_ns)
+        self._follow_moves(report, now_ns)
         switches, begins = self.view.observe(report, now_ns)
         self._saw_traffic(switches, now_ns)
         if begins:
             self._decide_soon(now_ns)
+
+    def _follow_moves(self, report: Report, now_ns: int) -> None:
+        """A TTP link that changes its path in mid-burst may have found the old one dead."""
+        view, doubts = self.view, self._doubts
+        link, route = view.traffic.active.get(report.link), route_of(report.hops)
+        if link and view.options.adaptive and link.route != route != view.planner.placements.get(link.key):
+            left = self._ends_on(link.hops)
+            doubts.moved_off(left[0][0], left, now_ns)
+        if doubts.since_ns:
+            doubts.crossed(self._ends_on(report.hops), now_ns)
+            doubts.ask(now_ns)
+
+    def _count_failovers(self, leaf: str, then: Callable[[int, int], None]) -> None:
+        def answered(entities: Sequence[p4r.Entity], now_ns: int) -> None:
+            then(entities[0].counter_entry.data.packet_count, now_ns)
+
+        self._request(Read(leaf, [self._pipeline.counter("events", self._failover_event)], answered))
+
+    def _ends_on(self, hops: Sequence[Hop]) -> list[End]:
+        names = self.view.name_of
+        return [
+            (names.get(hop.node, ""), port) for hop in hops for port in (hop.ingress_port, hop.egress_port)
+        ]
 
     def _saw_traffic(self, switches: Iterable[str], now_ns: int) -> None:
         self._busy.update(switches)
@@ -267,7 +305,7 @@ class Controller:
 
     def _decide_on_news(self, now_ns: int) -> None:
         view = self.view
-        if view.cabling.changed or view.hosts.changed or view.thresholds.changed:
+        if view.cabling.changed or view.hosts.changed or view.thresholds.changed or self._doubts.has_answers:
             self._decide_soon(now_ns)
 
     def _decide_soon(self, now_ns: int) -> None:
@@ -295,6 +333,10 @@ class Controller:
                 view.planner.consider_step(step, now_ns)
             else:
                 view.planner.consider_active(now_ns)
+        if self._doubts.has_answers:
+            self._doubts.has_answers = False
+            view.planner.place_withheld()
+        self._doubts.ask(now_ns)
 
         rerouted = everywhere or view.planner.changed or view.traffic.sample_ns != sample_ns
         routing = self._desired.routing_tables(now_ns) if rerouted or self._unwritten else {}
@@ -338,7 +380,7 @@ class Controller:
         if macs := {mac for mac, _ in moved}:
             view.planner.changed |= view.planner.jobs.follow_hosts(macs)
         if recabled:
-            view.planner.refresh(Fabric(view.cabling.graph()), now_ns)
+            view.planner.refresh(self._doubts.fabric(), now_ns)
         elif macs:
             view.planner.follow_hosts(macs, now_ns)
         return everywhere

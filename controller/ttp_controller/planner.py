@@ -1,10 +1,10 @@
 """Which TTP links to place, and when. The placement package, or the user's policy, chooses the paths."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ttp_controller.cabling import Cabling
-from ttp_controller.config import ConfigError
+from ttp_controller.config import ConfigError, End
 from ttp_controller.decisions import Decisions
 from ttp_controller.hosts import Hosts
 from ttp_controller.jobs import Job, Jobs, Transfer
@@ -30,6 +30,9 @@ class Planner:
         """Whether `place` stands in for a policy that fails. Otherwise the policy's error is raised."""
         self.fabric = Fabric(cabling.graph())
         self.placements: dict[LinkKey, Route] = {}
+        self.withheld: dict[LinkKey, Route] = {}
+        """Planned, but not placed until the cables on the way are known to be alive."""
+        self.is_in_doubt: Callable[[list[End]], bool] = lambda _: False
         self.changed = False
         self.work: defaultdict[str, int] = defaultdict(int)
         self.job_of: dict[LinkKey, str] = {}
@@ -70,6 +73,7 @@ class Planner:
         """Cables have changed."""
         self.fabric = fabric
         stranded = [key for key, link in self._traffic.active.items() if not self._leads(key, link.route)]
+        self.withheld = {}  # they are planned again below
         self._release([key for key, route in self.placements.items() if not self._leads(key, route)])
         self._placed_hosts = {mac for key in self.placements for mac in (key.src, key.dst)}
         self._place_jobs(now_ns)
@@ -108,6 +112,25 @@ class Planner:
                 return
         self._place_together(keys, "they keep sending", now_ns)
 
+    def place_withheld(self) -> None:
+        for key, route in list(self.withheld.items()):
+            if self._leads(key, route):
+                self._offer(key, route)
+            else:
+                del self.withheld[key]
+
+    def _offer(self, key: LinkKey, route: Route) -> None:
+        switches = self.switches_on(self._hosts.by_mac[key.src].end[0], route)
+        self.withheld.pop(key, None)
+        is_in_doubt = self.is_in_doubt(list(zip(switches, route, strict=False)))
+        if self.placements.get(key) == route:
+            return
+        if is_in_doubt:
+            self.withheld[key] = route
+        else:
+            self.placements[key], self.changed = route, True
+            self._placed_hosts.update((key.src, key.dst))
+
     def forget_silent(self) -> None:
         known = self._traffic.links
         self._release([key for key in self.placements if key not in known and key not in self.job_of])
@@ -116,6 +139,7 @@ class Planner:
 
     def _release(self, keys: Iterable[LinkKey]) -> None:
         for key in keys:
+            self.withheld.pop(key, None)
             self.changed |= self.placements.pop(key, None) is not None
 
     def _place_jobs(self, now_ns: int) -> None:
@@ -160,16 +184,18 @@ class Planner:
         for (key, demand), route in zip(demands.items(), routes, strict=True):
             if route is None:
                 self._release([key])
-            elif self.placements.get(key) != route:
-                self.placements[key], self.changed = route, True
-                self._placed_hosts.update((key.src, key.dst))
+                continue
+            if self._planned(key) != route:
                 placed += 1
                 if demand.route not in (None, route):
                     moved.append((key, demand, route))
+            self._offer(key, route)
         if placed:
             outcome = f"the busiest cable is asked for {after.worst_utilisation:.0%} of its rate"
             was = f", not {before.worst_utilisation:.0%}" if moved else ""
             what = f"placed {placed} of {len(asked)} TTP links, moving {len(moved)}"
+            if waiting := sum(key in self.withheld for key in demands):
+                what += f"; {waiting} wait until their cables are known to be alive"
             self._decisions.add(now_ns, "plan", what, f"{why}; now {outcome}{was}")
         for key, demand, route in moved[:LOGGED_MOVES]:
             what = f"{link_name(key)} moves to {' '.join(self.switches_on(demand.source, route))}"
@@ -202,12 +228,15 @@ class Planner:
         demands = {}
         for key, ((source, _), (destination, _)), rate_bps in zip(keys, pairs, estimates, strict=True):
             if source != destination:
-                route = self.placements.get(key)
+                route = self._planned(key)
                 is_fixed = key in fixed and route is not None
                 if route is None and key in links:
                     route = links[key].route
                 demands[key] = Demand(source, destination, rate_bps, route, is_fixed)
         return demands
+
+    def _planned(self, key: LinkKey) -> Route | None:
+        return self.withheld.get(key) or self.placements.get(key)
 
     def _leads(self, key: LinkKey, route: Route) -> bool:
         src, dst = self._hosts.by_mac.get(key.src), self._hosts.by_mac.get(key.dst)

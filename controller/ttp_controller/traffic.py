@@ -29,7 +29,11 @@ class Link:
 
     @property
     def route(self) -> Route:
-        return tuple([hop.egress_port for hop in self.hops[:-1]])
+        return route_of(self.hops)
+
+
+def route_of(hops: tuple[Hop, ...]) -> Route:
+    return tuple([hop.egress_port for hop in hops[:-1]])
 
 
 def link_name(key: LinkKey) -> str:

@@ -24,6 +24,7 @@ from ttp_controller.placement.trunks import place_by_tiers
 
 _DETOUR_CABLES = 2
 _IDLE_SHARE = 1 / 3
+_IMPATIENCE = 8
 _STEP = 1.01
 _ROUNDING = 1e-6
 
@@ -119,6 +120,8 @@ def _relieve(search: Search, goal: Goal, start: Placement, planned: Paths | None
     if planned is None:
         return search.run(start.paths, goal)
     from_plan = search.run(planned, goal)
+    if from_plan.worst <= FULL:  # all that is left to gain is fewer moves
+        goal = goal._replace(patience=goal.patience // _IMPATIENCE)
     from_start = start if from_plan.cost < _ROUNDING else search.run(start.paths, goal)
     return min(from_plan, from_start, key=_rank)
 

@@ -23,6 +23,7 @@ from ttp_switch.p4runtime.schema import Schema
 _ANSWER_RANK, _TICK_RANK = -1, NEVER
 #: What was read, or why the request failed.
 _Answer = list[p4r.Entity] | str
+_Batch = Sequence[tuple[Request, Device | None]]
 
 
 class ControlPlane:
@@ -55,6 +56,8 @@ class ControlPlane:
         self.free_ps = 0
         self._killed_ps = WeakKeyDictionary[Controller, int]()
         self._tick_ps = NEVER
+        #: The timer has gone off, and waits for the work that came before it.
+        self._is_tick_late = False
         self._decisions: list[Decision] = []
         self._decisions_taken = 0
         self._switch_at = {network.end(name, 0): name for name in self.controller.view.switches}
@@ -72,7 +75,7 @@ class ControlPlane:
         self._tell(Controller.disconnected, name)
 
     def kill(self) -> None:
-        self.is_alive, self.free_ps = False, 0
+        self.is_alive, self.free_ps, self._is_tick_late = False, 0, False
         now_ps = self._killed_ps[self.controller] = self._network.now_ps
         self._decisions = [each for each in self._decisions if each.time_ns * 1000 <= now_ps]
 
@@ -120,10 +123,14 @@ class ControlPlane:
             # A session ends with its switch, so a request never reaches the one that took its place.
             batch = [(request, self.devices.get(request.switch)) for request in requests]
             self._timeline.at_fabric(
-                done_ps + self._network.control_ps, self._serve, controller, done_ps, batch
+                done_ps + self._network.control_ps, self._deliver, controller, done_ps, batch
             )
         tick_ns = self.controller.next_tick_ns
-        if tick_ns != NEVER and (tick_ps := max(tick_ns * 1000, now_ps)) < self._tick_ps:
+        if (
+            tick_ns != NEVER
+            and not self._is_tick_late
+            and (tick_ps := max(tick_ns * 1000, now_ps)) < self._tick_ps
+        ):
             self._tick_ps = tick_ps
             self._timeline.at_controller(tick_ps, _TICK_RANK, self._on_tick, self.controller)
 
@@ -132,7 +139,11 @@ class ControlPlane:
 
     def _on_tick(self, now_ps: int, controller: Controller) -> None:
         if self._hears(controller) and now_ps == self._tick_ps:
-            self._tick_ps = NEVER
+            if self.free_ps > now_ps and not self._is_tick_late:
+                self._tick_ps, self._is_tick_late = self.free_ps, True
+                self._timeline.at_controller(self.free_ps, _TICK_RANK, self._on_tick, controller)
+                return
+            self._tick_ps, self._is_tick_late = NEVER, False
             controller.tick(now_ps // 1000)
             self.dispatch(now_ps)
 
@@ -163,11 +174,11 @@ class ControlPlane:
                 frame.arrival_ps, frame.end, self._on_news, self.controller, Controller.packet_in, arguments
             )
 
-    def _serve(
-        self, controller: Controller, sent_ps: int, batch: Sequence[tuple[Request, Device | None]]
-    ) -> None:
-        if sent_ps > self._killed_ps.get(controller, NEVER):
-            return
+    def _deliver(self, controller: Controller, sent_ps: int, batch: _Batch) -> None:
+        if sent_ps <= self._killed_ps.get(controller, NEVER):
+            self._serve(controller, batch)
+
+    def _serve(self, controller: Controller, batch: _Batch) -> None:
         answers: list[tuple[Write | Read, _Answer]] = []
         for request, device in batch:
             if device is None or device is not self.devices.get(request.switch):

@@ -1,0 +1,163 @@
+"""Cables that may be dead, although LLDP has not called them down yet.
+
+A leaf gets off a dead path in microseconds, and LLDP takes tens of milliseconds to agree. So a cable is in
+doubt from when a TTP link leaves it, or its switch's connection ends, until a frame is known to cross it.
+Links also move away from load, so the link's leaf is asked first whether it has counted a failover. If it
+has not, the doubt ends. Otherwise the cable is probed, and left out of plans if the probe does not come back.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from ttp_controller.cabling import Cabling
+from ttp_controller.config import End
+from ttp_controller.decisions import Decisions
+from ttp_controller.lldp import NO_PORT, Prober
+from ttp_controller.placement import Fabric
+from ttp_controller.timing import NEVER
+
+
+@dataclass(eq=False)
+class _Moves:
+    """What TTP links of one leaf have left since it was last asked, and its count of failovers before."""
+
+    failovers: int
+    left: list[End] = field(default_factory=list)
+
+
+class Doubts:
+    """Each direction of a cable goes by the port that it leaves."""
+
+    def __init__(
+        self,
+        cabling: Cabling,
+        prober: Prober,
+        online: Collection[str],
+        decisions: Decisions,
+        count_failovers: Callable[[str, Callable[[int, int], None]], None],
+    ) -> None:
+        self._cabling, self._prober, self._online, self._decisions = cabling, prober, online, decisions
+        self._count_failovers = count_failovers
+        self._failovers: dict[str, int] = {}
+        self._unasked: dict[str, _Moves] = {}
+        self._moves_off: dict[End, set[_Moves]] = {}
+        """The cables that are in doubt only for moves whose cause is not known yet."""
+        self.since_ns: dict[End, int] = {}
+        self._awaited: set[End] = set()
+        self._probed: set[End] = set()
+        self._echoes: dict[tuple[str, int], list[End]] = {}
+        """The probes ahead of each echo. Their wait begins when it is back, in case we are late."""
+        self._answer_by_ns: dict[End, int] = {}
+        self._silent: set[End] = set()
+        self._unsent: list[End] = []
+        self.due_ns = NEVER
+        self.has_answers = False
+        """A cable that was checked is no longer in doubt."""
+
+    def begin(self, ends: Iterable[End], now_ns: int) -> None:
+        for end in self._both_ways(ends):
+            self.since_ns.setdefault(end, now_ns)
+            self._moves_off.pop(end, None)
+
+    def moved_off(self, leaf: str, ends: Iterable[End], now_ns: int) -> None:
+        moves = self._unasked.setdefault(leaf, _Moves(self._failovers.get(leaf, 0)))
+        for end in self._both_ways(ends):
+            if end in self._moves_off or end not in self.since_ns:
+                self.since_ns[end] = now_ns
+                self._moves_off.setdefault(end, set()).add(moves)
+                moves.left.append(end)
+
+    def _counted(self, leaf: str, moves: _Moves, failovers: int, now_ns: int) -> None:
+        self._failovers[leaf] = failovers
+        left = [end for end in moves.left if moves in self._moves_off.get(end, ())]
+        if failovers != moves.failovers:
+            self.begin(left, now_ns)
+            self.check(left)
+            self.ask(now_ns)
+            return
+        for end in left:
+            self._moves_off[end].discard(moves)
+        self.crossed([end for end in left if not self._moves_off[end]], now_ns)
+
+    def crossed(self, ends: Iterable[End], sent_ns: int) -> None:
+        """A frame that was sent at this time has come through."""
+        for end in ends:
+            if self.since_ns.get(end, NEVER) <= sent_ns:
+                del self.since_ns[end]
+                self._answer_by_ns.pop(end, None)
+                self._moves_off.pop(end, None)
+                self.has_answers |= end in self._awaited
+                self._awaited.discard(end)
+                self._cabling.changed |= end in self._silent
+                self._probed.discard(end)
+                self._silent.discard(end)
+
+    def hear(self, end: End, frame: bytes, now_ns: int) -> None:
+        """An LLDP frame has come in."""
+        if not self.since_ns or not (hello := self._prober.decode(frame)):
+            return
+        if hello.sender[1] == NO_PORT:
+            due_ns = now_ns + max(0, self._cabling.patience_ns - self._cabling.round_trip_ns)
+            for each in self._probed.intersection(self._echoes.pop((end[0], hello.sent_ns), [])):
+                self._answer_by_ns[each], self.due_ns = due_ns, min(self.due_ns, due_ns)
+        elif hello.entered_at is None:
+            self.crossed([hello.sender], hello.sent_ns)
+        else:  # through a switch that has lost only its controller
+            self.crossed(self._both_ways([hello.sender, end]), hello.sent_ns)
+
+    def check(self, ends: Iterable[End]) -> bool:
+        """Whether any of these cables is in doubt. Call `ask` afterwards."""
+        doubted = [end for end in self._both_ways(ends) if end in self.since_ns]
+        self._awaited.update(doubted)
+        due = [
+            end for end in dict.fromkeys(doubted) if end not in self._probed and end not in self._moves_off
+        ]
+        self._unsent += due
+        self._probed.update(due)
+        return bool(doubted)
+
+    def ask(self, now_ns: int) -> None:
+        """Send the questions and probes that have gathered."""
+        unasked, self._unasked = self._unasked, {}
+        for leaf, moves in unasked.items():
+            if any(end in self._moves_off for end in moves.left):
+                self._count_failovers(leaf, partial(self._counted, leaf, moves))
+        unsent, self._unsent = self._unsent, []
+        askers: dict[str, list[End]] = {}
+        offline = set()
+        for end in unsent:
+            switches = [switch for switch, _ in self._both_ways([end])]
+            online = [switch for switch in switches if switch in self._online]
+            if online == switches:
+                self._prober.probe(end, now_ns)
+            offline.update(set(switches) - set(online))
+            if online:
+                askers.setdefault(online[0], []).append(end)
+        for switch in sorted(offline):
+            self._cabling.probe_through(switch, now_ns)
+        for switch, ends in askers.items():
+            self._echoes.setdefault((switch, now_ns), []).extend(ends)
+            self._prober.echo(switch, now_ns)
+
+    def tick(self, now_ns: int) -> None:
+        for end in sorted(end for end, due_ns in self._answer_by_ns.items() if due_ns <= now_ns):
+            del self._answer_by_ns[end]
+            if self._silent.isdisjoint(self._both_ways([end])):
+                what = f"{self._cabling.ports[end].name} is left out of plans"
+                self._decisions.add(now_ns, "doubt", what, "no frame has crossed it of late, nor has a probe")
+            self._silent.add(end)
+            self._cabling.changed = True
+        self.due_ns = min(self._answer_by_ns.values(), default=NEVER)
+
+    def fabric(self) -> Fabric:
+        """The cables that plans may use."""
+        graph = self._cabling.graph()
+        graph.remove_edges_from(
+            [edge for edge in graph.edges(keys=True) if (edge[0], edge[2]) in self._silent]
+        )
+        return Fabric(graph)
+
+    def _both_ways(self, ends: Iterable[End]) -> list[End]:
+        ports = filter(None, map(self._cabling.ports.get, ends))
+        return [end for port in ports if port.peer for end in (port.end, port.peer.end)]
