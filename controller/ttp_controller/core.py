@@ -41,7 +41,7 @@ class Controller:
         self.decisions = self.view.decisions
         self.work = self.view.planner.work
         """How much it has done of each kind of thing. A simulator turns that into time, and clears it."""
-        self._failover_event = program.constants("Event")["MOVE_FAILOVER"]
+        self._failover_event = self._pipeline.events["MOVE_FAILOVER"]
         self._doubts = Doubts(
             self.view.cabling, self.view.prober, self.view.online, self.decisions, self._count_failovers
         )
@@ -95,6 +95,7 @@ class Controller:
         if switch in self.online:
             self.online.remove(switch)
             self._forget(switch)
+            self._doubts.give_up_on(switch, now_ns)
             self._rereads.pop(switch, None)
             self._pauses_ns.pop(switch, None)
             self.decisions.add(now_ns, "switch", f"{switch} is left as it is", "its connection has ended")
@@ -105,7 +106,7 @@ class Controller:
                 ends = [(switch, number) for number in self.view.switches[switch].ports]
                 self._doubts.begin(ends, now_ns)
                 if self.view.planner.placements:
-                    self._doubts.check(ends)
+                    self._doubts.check(ends, is_new=False)
                     self._doubts.ask(now_ns)
 
     def answered(self, request: Write | Read, entities: Sequence[p4r.Entity], now_ns: int) -> None:
@@ -126,6 +127,7 @@ class Controller:
     def failed(self, request: Write | Read, why: str, now_ns: int) -> None:
         """Part of a batch may have been applied, so the switch is read again and then repaired."""
         switch = request.switch
+        self._doubts.give_up_on(switch, now_ns)
         if switch in self.online and switch not in self._rereads:
             self._forget(switch)
             pause_ns = max(2 * self._pauses_ns.get(switch, 0), self.view.timing.check_ns // 4)
@@ -289,6 +291,9 @@ class Controller:
     def _count_failovers(self, leaf: str, then: Callable[[int, int], None]) -> None:
         def answered(entities: Sequence[p4r.Entity], now_ns: int) -> None:
             then(entities[0].counter_entry.data.packet_count, now_ns)
+            if self._doubts.has_answers and not self._doubts.awaits_leaves:  # there is no more to gather
+                self._decide_ns = now_ns
+                self._decide(now_ns)
 
         self._request(Read(leaf, [self._pipeline.counter("events", self._failover_event)], answered))
 

@@ -23,6 +23,7 @@ class _Moves:
     """What TTP links of one leaf have left since it was last asked, and its count of failovers before."""
 
     failovers: int
+    leaf: str
     left: list[End] = field(default_factory=list)
 
 
@@ -44,7 +45,7 @@ class Doubts:
         self._moves_off: dict[End, set[_Moves]] = {}
         """The cables that are in doubt only for moves whose cause is not known yet."""
         self.since_ns: dict[End, int] = {}
-        self._awaited: set[End] = set()
+        self._awaited: set[_Moves] = set()
         self._probed: set[End] = set()
         self._echoes: dict[tuple[str, int], list[End]] = {}
         """The probes ahead of each echo. Their wait begins when it is back, in case we are late."""
@@ -53,27 +54,35 @@ class Doubts:
         self._unsent: list[End] = []
         self.due_ns = NEVER
         self.has_answers = False
-        """A cable that was checked is no longer in doubt."""
+        """A route that waits may now be free to go."""
 
     def begin(self, ends: Iterable[End], now_ns: int) -> None:
         for end in self._both_ways(ends):
             self.since_ns.setdefault(end, now_ns)
             self._moves_off.pop(end, None)
 
+    def give_up_on(self, leaf: str, now_ns: int) -> None:
+        """It will not answer, so any of its moves may have been a failover."""
+        self.begin([end for end, off in self._moves_off.items() if any(m.leaf == leaf for m in off)], now_ns)
+        self.has_answers |= bool(self._awaited)
+        self._awaited = {moves for moves in self._awaited if moves.leaf != leaf}
+
     def moved_off(self, leaf: str, ends: Iterable[End], now_ns: int) -> None:
-        moves = self._unasked.setdefault(leaf, _Moves(self._failovers.get(leaf, 0)))
+        moves = self._unasked.setdefault(leaf, _Moves(self._failovers.get(leaf, 0), leaf))
         for end in self._both_ways(ends):
             if end in self._moves_off or end not in self.since_ns:
                 self.since_ns[end] = now_ns
                 self._moves_off.setdefault(end, set()).add(moves)
                 moves.left.append(end)
 
-    def _counted(self, leaf: str, moves: _Moves, failovers: int, now_ns: int) -> None:
-        self._failovers[leaf] = failovers
+    def _counted(self, moves: _Moves, failovers: int, now_ns: int) -> None:
+        self._failovers[moves.leaf] = failovers
+        self.has_answers |= moves in self._awaited
+        self._awaited.discard(moves)
         left = [end for end in moves.left if moves in self._moves_off.get(end, ())]
         if failovers != moves.failovers:
             self.begin(left, now_ns)
-            self.check(left)
+            self.check(left, is_new=False)
             self.ask(now_ns)
             return
         for end in left:
@@ -87,8 +96,7 @@ class Doubts:
                 del self.since_ns[end]
                 self._answer_by_ns.pop(end, None)
                 self._moves_off.pop(end, None)
-                self.has_answers |= end in self._awaited
-                self._awaited.discard(end)
+                self.has_answers |= end in self._probed or bool(self._awaited)
                 self._cabling.changed |= end in self._silent
                 self._probed.discard(end)
                 self._silent.discard(end)
@@ -106,23 +114,33 @@ class Doubts:
         else:  # through a switch that has lost only its controller
             self.crossed(self._both_ways([hello.sender, end]), hello.sent_ns)
 
-    def check(self, ends: Iterable[End]) -> bool:
-        """Whether any of these cables is in doubt. Call `ask` afterwards."""
-        doubted = [end for end in self._both_ways(ends) if end in self.since_ns]
-        self._awaited.update(doubted)
-        due = [
-            end for end in dict.fromkeys(doubted) if end not in self._probed and end not in self._moves_off
-        ]
-        self._unsent += due
-        self._probed.update(due)
-        return bool(doubted)
+    def check(self, ends: Iterable[End], is_new: bool) -> bool:
+        """Whether a route over these cables must wait. Call `ask` afterwards.
+
+        One that waits already does not wait for later moves too, or steady traffic could hold it up for ever.
+        """
+        doubted = [end for end in dict.fromkeys(self._both_ways(ends)) if end in self.since_ns]
+        moves = {each for end in doubted for each in self._moves_off.get(end, ())}
+        if is_new:
+            self._awaited |= moves
+        firm = [end for end in doubted if end not in self._moves_off]
+        self._unsent += [end for end in firm if end not in self._probed]
+        self._probed.update(firm)
+        return bool(firm or moves & self._awaited)
+
+    @property
+    def awaits_leaves(self) -> bool:
+        """Whether a route waits for a leaf to say why a TTP link moved."""
+        return bool(self._awaited)
 
     def ask(self, now_ns: int) -> None:
         """Send the questions and probes that have gathered."""
         unasked, self._unasked = self._unasked, {}
         for leaf, moves in unasked.items():
             if any(end in self._moves_off for end in moves.left):
-                self._count_failovers(leaf, partial(self._counted, leaf, moves))
+                self._count_failovers(leaf, partial(self._counted, moves))
+            else:
+                self._awaited.discard(moves)
         unsent, self._unsent = self._unsent, []
         askers: dict[str, list[End]] = {}
         offline = set()

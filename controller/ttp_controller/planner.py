@@ -32,7 +32,7 @@ class Planner:
         self.placements: dict[LinkKey, Route] = {}
         self.withheld: dict[LinkKey, Route] = {}
         """Planned, but not placed until the cables on the way are known to be alive."""
-        self.is_in_doubt: Callable[[list[End]], bool] = lambda _: False
+        self.is_in_doubt: Callable[[list[End], bool], bool] = lambda _cables, _is_new: False
         self.changed = False
         self.work: defaultdict[str, int] = defaultdict(int)
         self.job_of: dict[LinkKey, str] = {}
@@ -121,8 +121,8 @@ class Planner:
 
     def _offer(self, key: LinkKey, route: Route) -> None:
         switches = self.switches_on(self._hosts.by_mac[key.src].end[0], route)
-        self.withheld.pop(key, None)
-        is_in_doubt = self.is_in_doubt(list(zip(switches, route, strict=False)))
+        is_new = self.withheld.pop(key, None) != route
+        is_in_doubt = self.is_in_doubt(list(zip(switches, route, strict=False)), is_new)
         if self.placements.get(key) == route:
             return
         if is_in_doubt:

@@ -92,7 +92,7 @@ def test_withdrawing_a_job_removes_its_placements():
 
 def test_thresholds_fall_when_transfers_start_behind_queues_unless_they_are_fixed():
     def changes(**options):
-        result = api.run("poisson", load=0.8, duration="6ms", **options)
+        result = api.run("poisson", load=0.8, duration="6ms", steps=2, pause="500ms", **options)
         return [event.text for event in result.measured.events if event.kind == "threshold"]
 
     assert "lowered" in changes()[0]

@@ -81,4 +81,6 @@ def test_a_write_takes_effect_one_control_delay_after_the_frame_that_caused_it(d
     fabric.send("h0", announcement(node_mac(1000)))
     assert fabric.run_until(lambda: plane.writes > writes, 1)
     gathering_s = 0.001  # the controller's own wait
-    assert delay_s < fabric.now_s - sent_s < delay_s + gathering_s + 2 * DELAY_S
+    computing_s = plane.computing_ps * 1e-12
+    assert computing_s > 0
+    assert delay_s < fabric.now_s - sent_s < delay_s + gathering_s + computing_s + 2 * DELAY_S

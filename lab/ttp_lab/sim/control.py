@@ -82,6 +82,7 @@ class ControlPlane:
     def start(self) -> None:
         """Start a controller that knows nothing."""
         self.controller = self._make_controller()
+        self._killed_ps.pop(self.controller, None)
         self.is_alive, self._tick_ps, self._decisions_taken = True, NEVER, 0
         for name in self.devices:
             self._tell(Controller.connected, name)
