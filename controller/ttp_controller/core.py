@@ -247,6 +247,7 @@ class Controller:
             del self._read_backs[switch]
             installed = self._pipeline.decode_all(entities)
             self._desired.adopt_hosts(installed)
+            self._desired.adopt_path_number(switch, installed)
             self._notes.read(switch, installed)
             if not self._started:
                 self._desired.adopt(switch, installed, now_ns)

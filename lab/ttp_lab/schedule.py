@@ -1,7 +1,7 @@
 """Fault schedules: from a scenario file's tables, or drawn at random."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -44,10 +44,10 @@ _DRAWN = [
 def read_fault(table: Table, scenario: Scenario) -> list[Fault]:
     """The changes that one [[faults]] table stands for."""
 
-    def time_s(value: object) -> float:
+    def time_s(value: object, parse_ps: Callable[[object], int] = units.time_ps) -> float:
         if str(value).endswith("%"):
-            value = f"{units.number(str(value)[:-1], 'a percentage') / 100 * scenario.ideal.step_s!r}s"
-        return units.time_ps(value) / PS_PER_S
+            value = f"{units.number(str(value)[:-1], 'a percentage') / 100 * scenario.expected_step_s!r}s"
+        return parse_ps(value) / PS_PER_S
 
     table.require("kind")
     name = table.get("kind", choice("fault", *_KINDS))
@@ -67,7 +67,10 @@ def read_fault(table: Table, scenario: Scenario) -> list[Fault]:
     )
     if kind.begins in ORDERS and not _joins_switches(first, scenario.topology):
         raise table.error("only cables between switches can be drained", kind.needs[0])
-    duration_s = table.get("duration", time_s, 0.0 if name == "switch_reboot" else None)
+    if name == "switch_reboot":
+        duration_s: float | None = table.get("duration", time_s, 0.0)
+    else:
+        duration_s = table.get("duration", lambda value: time_s(value, units.duration_ps), None)
     if kind.ends is None or duration_s is None:
         return [first]
     return list(_spells(first, kind.ends, duration_s, table.get("times", count(1, MAX_FLAPS), 1)))
@@ -113,7 +116,7 @@ def _slower_bps(value: object, topology: Topology, cable: int | None) -> int:
 
 def random_faults(scenario: Scenario, number: int, rng: np.random.Generator) -> list[Fault]:
     """Faults on different things, each within a step's ideal time and mended within as long again."""
-    topology, step_s = scenario.topology, scenario.ideal.step_s
+    topology, step_s = scenario.topology, scenario.expected_step_s
     cables = topology.fabric_cables or range(len(topology.cables))
     subjects: dict[str, list[dict[str, str]]] = {
         "cable": [{"cable": topology.cables[index].name} for index in cables],

@@ -29,8 +29,8 @@ _Batch = Sequence[tuple[Request, Device | None]]
 class ControlPlane:
     """One controller at a time, and its sessions with the switches of one plane.
 
-    It takes events in the order of their arrival, each with the time of that. What it asks for leaves once
-    it has had the time for that event's work, and for that of all earlier ones.
+    It takes messages in the order of their arrival, each with the time of that. What it asks for leaves once
+    it has had the time for that message's work, and for all earlier work. A timer waits for earlier work too.
     """
 
     def __init__(

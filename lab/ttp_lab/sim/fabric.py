@@ -20,6 +20,7 @@ from ttp_lab.sim.timeline import Timeline
 from ttp_lab.sim.traffic import Traffic
 from ttp_switch.p4runtime.device import Device
 from ttp_switch.p4runtime.schema import Schema
+from ttp_switch.p4runtime.translation import with_program_widths
 from ttp_topologies.graph import Topology, host_mac
 from ttpoe.nic import Counters
 from ttpoe.wire import announcement
@@ -54,7 +55,8 @@ class SimFabric:
         return fabric
 
     def _control_planes(self) -> list[ControlPlane]:
-        schema = Schema(self.program.p4info)
+        compiled = self.network.switches[self.topology.switches[0]].pipeline.program
+        schema = Schema(with_program_widths(self.program.p4info, compiled))
 
         def control(plane: int) -> ControlPlane:
             specs = briefing.switch_specs(self.topology, str, plane)
