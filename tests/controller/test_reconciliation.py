@@ -5,7 +5,7 @@ from finsy.proto import p4r
 
 import ttp_p4
 from tests.controller.fabrics import booted, cause, permutation, restart, said, step_s
-from ttp_controller.pipeline import Pipeline
+from ttp_controller.pipeline import Pipeline, Settings
 from ttp_lab import api
 from ttp_lab.faults import FaultKind
 from ttp_lab.scenario import Tenant
@@ -35,14 +35,18 @@ def test_a_restarted_controller_writes_nothing(settings):
     assert fabric.planes[0].writes == writes
 
 
-def test_a_rebooted_switch_gets_back_exactly_what_it_had():
+def test_a_rebooted_switch_gets_back_what_it_had_with_new_path_numbers():
     fabric = booted()
     before = held_by(fabric, "leaf2")
     cause(fabric, FaultKind.SWITCH_STOP, node="leaf2")
     cause(fabric, FaultKind.SWITCH_START, node="leaf2")
     assert held_by(fabric, "leaf2") != before
     fabric.run_for(0.1)
-    assert held_by(fabric, "leaf2") == before
+    after = held_by(fabric, "leaf2")
+    old, new = (held.pop("leaf_settings")[()][1] for held in (before, after))
+    assert after == before
+    changed = [name for name, was, now in zip(Settings._fields, old, new, strict=False) if was != now]
+    assert changed == ["first_path_number"]
 
 
 def test_a_switch_that_is_dead_at_a_restart_holds_up_no_other():
