@@ -76,6 +76,7 @@ def test_a_lossy_cable_is_named_and_returns_after_a_hold_down():
     assert blamed
     assert set(blamed) <= set(ends_of(fabric, cable))
     assert any(blamed[0].name in text and "lost" in text for text in said(fabric, "cable"))
+    fabric.run_for(0.02)  # for the new plan
     replayed = fabric.frame_counts().replayed
     step_s(fabric, traffic)
     assert fabric.frame_counts().replayed == replayed
