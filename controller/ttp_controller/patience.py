@@ -6,6 +6,7 @@ round trips that were measured.
 
 from ttp_controller.port import Port
 from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, Timing
+from ttp_topologies.graph import LEAST_CONTROL_FRAMES
 
 FIRST_ANSWER_NS = 200 * MS
 """Stands in for a round trip until one has been measured."""
@@ -18,7 +19,8 @@ MUTE_FRAMES = 100
 
 class Patience:
     def __init__(self, timing: Timing) -> None:
-        self._queue_ns = round(timing.queue_ns)
+        self._queue_ns = round(max(timing.queue_ns, LEAST_CONTROL_FRAMES * timing.frame_ns))
+        """The longest wait in the queue that LLDP shares with ACKs."""
         self._frame_ns = timing.frame_ns
         self._least_answer_ns = min(5 * self._queue_ns, timing.check_ns // 4)
         self._fastest_ns = NEVER

@@ -11,8 +11,8 @@ NARROW = "leaf-spine:leaves=2,spines=1,hosts=4"
 LEFT, RIGHT = [0, 1, 2, 3], [4, 5, 6, 7]
 
 
-def live(frames_per_s, shape=NARROW):
-    return f"{shape},rate={frames_per_s * FULL_FRAME_BITS},buffer=64,delay=9ms"
+def live(frames_per_s, buffer=64):
+    return f"{NARROW},rate={frames_per_s * FULL_FRAME_BITS},buffer={buffer},delay=9ms"
 
 
 def verdicts(fabric, flows):
@@ -30,8 +30,9 @@ def test_a_live_rate_with_three_busy_vcs_each_way_brings_no_verdict(frames_per_s
     assert verdicts(fabric, flows) == []
 
 
-def test_lldp_that_a_queue_full_of_acks_keeps_dropping_is_not_lost():
-    fabric = booted(live(30), counting="packets", cc="fixed")
+@pytest.mark.parametrize(("frames_per_s", "buffer"), [(30, 64), (3, 16)])
+def test_lldp_that_a_queue_full_of_acks_keeps_dropping_is_not_lost(frames_per_s, buffer):
+    fabric = booted(live(frames_per_s, buffer), counting="packets", cc="fixed")
     flows = Flows.joined([Flows.of(LEFT, RIGHT, 400_000, vc=vc) for vc in range(3)])
     assert verdicts(fabric, flows) == []
 
