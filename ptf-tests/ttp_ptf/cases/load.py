@@ -35,9 +35,9 @@ class ClaimCountsAsATtpLinkAndAProbeDoesNot(base.FabricTest):
 
 class TtpLinkIsForgottenAfterTwoEpochs(base.FabricTest):
     def check(self):
-        self.tables.cable(OUT, epoch_shift=10)
+        self.tables.cable(OUT, epoch_shift=17)
         _crowding(self, BOB)
-        time.sleep(0.003)
+        time.sleep(0.27)
         self.assertEqual(_crowding(self, ANN), 0)
 
 
