@@ -18,7 +18,7 @@ import numpy as np
 from ttp_native.jit import entry_point
 from ttp_native.memory import address_of, allocate, load_be32
 from ttpoe.core import api
-from ttpoe.core.records import MESSAGE, message_at, nic_at
+from ttpoe.core.records import Message, message_at, nic_at
 from ttpoe.live import Endpoint
 from ttpoe.nic import Nic
 from ttpoe.settings import Settings
@@ -26,7 +26,7 @@ from ttpoe.wire import FULL_FRAME_BITS, node_mac
 
 ROOT = Path(__file__).parents[1]
 FRAMES = 2_000_000
-_MESSAGE_BYTES = MESSAGE.itemsize
+_MESSAGE_BYTES = Message.itemsize
 
 
 @entry_point
@@ -48,7 +48,7 @@ def nic_ns(links: int, frames: int = FRAMES) -> float:
     """For one PAYLOAD and its ACK, each sent and received."""
     sender = Nic(Settings(100e9, 12_600, max_links=links), node_mac(1))
     peers = [Nic(Settings(100e9, 12_600, max_links=1), node_mac(2 + index)) for index in range(links)]
-    messages, frame = allocate(MESSAGE, links), allocate(np.uint8, 64)
+    messages, frame = allocate(Message, links), allocate(np.uint8, 64)
     messages["size"], messages["tag"] = 1 << 40, [peer.address for peer in peers]
     start = time.process_time()
     _exchange(sender.address, address_of(messages), links, address_of(frame), frames)

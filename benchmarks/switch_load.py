@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from ttp_native.libc import IOVEC, MMSGHDR
+from ttp_native.libc import IoVec, MmsgHdr
 from ttp_native.memory import address_of
 
 BATCH = 64
@@ -22,10 +22,10 @@ _libc = ctypes.CDLL(None)
 class _Batch:
     def __init__(self, frames: list[bytes]) -> None:
         self._bytes = np.frombuffer(bytearray().join(f.ljust(_SLOT_BYTES, b"\0") for f in frames), np.uint8)
-        vectors, messages = np.zeros(len(frames), IOVEC), np.zeros(len(frames), MMSGHDR)
+        vectors, messages = np.zeros(len(frames), IoVec), np.zeros(len(frames), MmsgHdr)
         vectors["base"] = address_of(self._bytes) + np.arange(len(frames)) * _SLOT_BYTES
         vectors["size"] = [len(frame) for frame in frames]
-        messages["vector"] = address_of(vectors) + np.arange(len(frames)) * IOVEC.itemsize
+        messages["vector"] = address_of(vectors) + np.arange(len(frames)) * IoVec.itemsize
         messages["vector_size"] = 1
         self.sizes, self.received_sizes = vectors["size"], messages["transferred"]
         self.pointer = ctypes.c_void_p(address_of(messages))

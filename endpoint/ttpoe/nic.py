@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ttp_native.memory import address_of, allocate
 from ttpoe import congestion
-from ttpoe.core.records import HEADER, LINK, NIC, REPLY_SLOTS, TIMER
+from ttpoe.core import records
+from ttpoe.core.records import REPLY_SLOTS, Header, Link, Timer
 from ttpoe.latency import BUCKETS, Histogram
 from ttpoe.settings import Settings
 from ttpoe.wire import rtt_code
@@ -67,16 +68,16 @@ class Nic:
         self._control = congestion.load(settings.cc)
         bucket_bits = settings.max_links.bit_length()
         sizes = {
-            "nic": NIC.itemsize,
-            "timers": TIMER.itemsize * (settings.max_links + 1),
+            "nic": records.Nic.itemsize,
+            "timers": Timer.itemsize * (settings.max_links + 1),
             "buckets": 8 << bucket_bits,
-            "links": LINK.itemsize * settings.max_links,
-            "replies": HEADER.itemsize * REPLY_SLOTS,
+            "links": Link.itemsize * settings.max_links,
+            "replies": Header.itemsize * REPLY_SLOTS,
             "latency": _HISTOGRAM_BYTES * (settings.max_links if inbox_bytes else 1),
             "inboxes": inbox_bytes * settings.max_links,
         }
         self._parts = _carve(sizes)
-        self.record: Any = self._parts["nic"].view(NIC)[0]
+        self.record: Any = self._parts["nic"].view(records.Nic)[0]
         self.address = address_of(self._parts["nic"])
         values = {name: address_of(part) for name, part in self._parts.items() if name != "nic"} | {
             "mac": mac,
@@ -108,13 +109,13 @@ class Nic:
 
     @property
     def links(self) -> NDArray[Any]:
-        """The LINK records that have been used. A released one has `nic` 0."""
-        return self._parts["links"].view(LINK)[: self.record["link_count"]]
+        """The Link records that have been used. A released one has `nic` 0."""
+        return self._parts["links"].view(Link)[: self.record["link_count"]]
 
     def link(self, address: int) -> NDArray[Any]:
-        """An array of the one LINK record at this address."""
-        index = (address - self.record["links"]) // LINK.itemsize
-        return self._parts["links"].view(LINK)[index : index + 1]
+        """An array of the one Link record at this address."""
+        index = (address - self.record["links"]) // Link.itemsize
+        return self._parts["links"].view(Link)[index : index + 1]
 
     def latency(self, link: int | None = None) -> Histogram:
         """The round trips of a link, or of all if they share the NIC's histogram."""

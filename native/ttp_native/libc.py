@@ -5,31 +5,46 @@ Every argument is an integer or an address. Errors show as negative results.
 
 import ctypes
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numba
-import numpy as np
 
 from ttp_native.jit import inline
-from ttp_native.memory import intrinsic, record, record_address
+from ttp_native.memory import I16, I32, U32, Array, Record, intrinsic, record_address
 
 _CLOCK_MONOTONIC = 1
 _NS_PER_S = 1_000_000_000
 
-TIMESPEC = record(seconds=np.int64, nanoseconds=np.int64)
-POLLFD = record(fd=np.int32, events=np.int16, returned_events=np.int16)
-IOVEC = record(base=np.int64, size=np.int64)
-MMSGHDR = record(
-    name=np.int64,
-    name_size=np.int64,
-    vector=np.int64,
-    vector_size=np.int64,
-    control=np.int64,
-    control_size=np.int64,
-    flags=np.int64,
-    transferred=np.uint32,
-)
-MUTEX = record(opaque=(np.int64, 8))  # all zeros is an unlocked mutex
+
+class Timespec(Record):
+    seconds: int
+    nanoseconds: int
+
+
+class PollFd(Record):
+    fd: I32
+    events: I16
+    returned_events: I16
+
+
+class IoVec(Record):
+    base: int
+    size: int
+
+
+class MmsgHdr(Record):
+    name: int
+    name_size: int
+    vector: int
+    vector_size: int
+    control: int
+    control_size: int
+    flags: int
+    transferred: U32
+
+
+class Mutex(Record):
+    opaque: Annotated[Array[int], 8]  # all zeros is an unlocked mutex
 
 
 def _function(name: str, arguments: int, result: Any = numba.int32) -> Callable[..., int]:
@@ -54,15 +69,15 @@ lock_from_python.argtypes = unlock_from_python.argtypes = [ctypes.c_void_p]
 
 
 @inline
-def monotonic_ns(scratch: Any) -> int:
-    """`time.monotonic_ns()`. `scratch` is a TIMESPEC record."""
+def monotonic_ns(scratch: Timespec) -> int:
+    """`time.monotonic_ns()`."""
     _clock_gettime(_CLOCK_MONOTONIC, record_address(scratch))
-    return int(scratch.seconds * _NS_PER_S + scratch.nanoseconds)
+    return scratch.seconds * _NS_PER_S + scratch.nanoseconds
 
 
 @inline
-def poll(descriptors: int, count: int, timeout_ns: int, scratch: Any) -> int:
-    """Sleep until one of `count` POLLFD records is ready, or the time is up."""
+def poll(descriptors: int, count: int, timeout_ns: int, scratch: Timespec) -> int:
+    """Sleep until one of `count` PollFd records is ready, or the time is up."""
     scratch.seconds, scratch.nanoseconds = divmod(timeout_ns, _NS_PER_S)
     return _ppoll(descriptors, count, record_address(scratch), 0)
 

@@ -4,10 +4,11 @@ Nothing here checks bounds: whoever computes an address from outside input check
 """
 
 import contextlib
+import inspect
 import mmap
 import sys
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, cast, get_args, get_origin
 
 import numba
 import numpy as np
@@ -22,8 +23,65 @@ _INT = numba.int64
 _HUGE_PAGE_BYTES = 2 << 20
 
 
+U8 = Annotated[int, np.uint8]
+U16 = Annotated[int, np.uint16]
+U32 = Annotated[int, np.uint32]
+U64 = Annotated[int, np.uint64]
+I16 = Annotated[int, np.int16]
+I32 = Annotated[int, np.int32]
+
+_Item = TypeVar("_Item")
+_Found = TypeVar("_Found", covariant=True)
+
+
+class Array(Protocol[_Item]):
+    """A field `Annotated[Array[int], 8]` holds eight integers."""
+
+    def __getitem__(self, index: int) -> _Item: ...
+    def __setitem__(self, index: int, item: _Item) -> None: ...
+    def __len__(self) -> int: ...
+
+
+class Accessor(Protocol[_Found]):
+    def __call__(self, address: int, index: int = 0, /) -> _Found: ...
+
+
+class Record:
+    """A subclass declares a C struct by its annotated fields, so that mypy checks the kernels that use it.
+
+    A field is an `int` or `float` of 64 bits, a `bool`, a sized integer such as `U8`, a record or an `Array`.
+    There are no instances: Python gives the class to NumPy as a dtype, and kernels call its `accessor`.
+    """
+
+    dtype: ClassVar[np.dtype[np.void]]
+    itemsize: ClassVar[int]
+    _formats: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        fields = inspect.get_annotations(cls, eval_str=True)
+        cls._formats = cls._formats | {name: _format(hint) for name, hint in fields.items()}
+        cls.dtype = record(**cls._formats)
+        cls.itemsize = cls.dtype.itemsize
+
+    @classmethod
+    def accessor(cls) -> Accessor[Self]:
+        return record_at(cls.dtype)
+
+    @classmethod
+    def offset_of(cls, field: str) -> int:
+        assert cls.dtype.fields is not None
+        return cls.dtype.fields[field][1]
+
+
+def _format(hint: Any) -> Any:
+    if get_origin(hint) is not Annotated:
+        return {int: np.int64, float: np.float64, bool: np.bool_}.get(hint) or hint.dtype
+    kind, detail = get_args(hint)
+    return (_format(*get_args(kind)), detail) if get_origin(kind) is Array else detail
+
+
 def record(**fields: DTypeLike) -> np.dtype[np.void]:
-    """A record type, laid out like a C struct. A field `(np.int64, 8)` is an array."""
+    """The dtype of a C struct."""
     return np.dtype(list(fields.items()), align=True)
 
 
@@ -50,15 +108,16 @@ def address_of(array: NDArray[Any]) -> int:
     return int(array.ctypes.data)
 
 
-def record_at(dtype: np.dtype[np.void]) -> Callable[[int], Any]:
-    """Make `f(address)`, which gives compiled code the record there. Its fields write through."""
+def record_at(dtype: np.dtype[np.void]) -> Accessor[Any]:
+    """Make `f(address)` or `f(array, index)`, which gives a kernel that record. Its fields write through."""
     numba_type = numba.from_dtype(dtype)
 
-    def define(_typing: Any, address: Any) -> Any:
+    def define(_typing: Any, address: Any, index: Any = 0) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            return builder.inttoptr(args[0], context.get_value_type(numba_type))
+            place = builder.add(args[0], builder.mul(args[1], _I64(dtype.itemsize)))
+            return builder.inttoptr(place, context.get_value_type(numba_type))
 
-        return numba_type(_INT), generate
+        return numba_type(_INT, _INT), generate
 
     return intrinsic(define)
 

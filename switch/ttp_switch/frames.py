@@ -4,35 +4,42 @@ A frame is a one-line record, then headroom, then its bytes. The deparser writes
 of the payload, so `data` moves and the payload never does.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from ttp_native import jit, memory
+from ttp_native.memory import I32, Array, Record
 
 LINE_BYTES = 64
 MAX_FRAME_BYTES = 65535
 _PAGE_BYTES = 4096
 
-FRAME = memory.record(
-    next=np.int64,  # free for whoever owns the frame
-    data=np.int64,  # address of the first byte
-    held=np.int32,  # bytes stored at `data`
-    length=np.int32,  # bytes on the wire; those past `held` are zeros that nobody stores
-    kind=np.int32,  # the owner's, 0 to 3: drops are counted by it
-    pool_distance=np.int32,  # in lines, back to the pool's record
-    tags=(np.int64, 4),  # the owner's; copies of the frame inherit them, and `kind`
-)
-frame_at = memory.record_at(FRAME)
 
-POOL = memory.record(
-    free=np.int64,  # the slot given back last, whose first word leads to the one before
-    fresh=np.int64,  # the first slot never used
-    end=np.int64,
-    stride=np.int64,
-    data_offset=np.int64,
-    max_held=np.int64,
-    exhausted=np.int64,  # times it had nothing to give
-)
-pool_at = memory.record_at(POOL)
+class Frame(Record):
+    next: int  # free for whoever owns the frame
+    data: int  # address of the first byte
+    held: I32  # bytes stored at `data`
+    length: I32  # bytes on the wire; those past `held` are zeros that nobody stores
+    kind: I32  # the owner's, 0 to 3: drops are counted by it
+    pool_distance: I32  # in lines, back to the pool's record
+    tags: Annotated[Array[int], 4]  # the owner's; copies of the frame inherit them, and `kind`
+
+
+frame_at = Frame.accessor()
+
+
+class Pool(Record):
+    free: int  # the slot given back last, whose first word leads to the one before
+    fresh: int  # the first slot never used
+    end: int
+    stride: int
+    data_offset: int
+    max_held: int
+    exhausted: int  # times it had nothing to give
+
+
+pool_at = Pool.accessor()
 
 
 class SlotPool:
@@ -45,7 +52,7 @@ class SlotPool:
         self.memory = memory.allocate(np.uint8, LINE_BYTES + count * self.stride)
         memory.advise_pages(self.memory, is_dense=self.stride <= _PAGE_BYTES)
         self.address = memory.address_of(self.memory)
-        self.record = self.memory[: POOL.itemsize].view(POOL)[0]
+        self.record = self.memory[: Pool.itemsize].view(Pool)[0]
         self.record["fresh"] = self.address + LINE_BYTES
         self.record["end"] = self.address + self.memory.size
         self.record["stride"] = self.stride
@@ -62,7 +69,7 @@ class FramePool(SlotPool):
             raise ValueError(f"a frame holds 1 to {MAX_FRAME_BYTES} bytes, not {max_held}")
         self.max_held = max_held
         # Starting mid-line leaves a short tag room in the line that the headers are in.
-        self.data_offset = FRAME.itemsize + -(-headroom // LINE_BYTES) * LINE_BYTES + LINE_BYTES // 2
+        self.data_offset = Frame.itemsize + -(-headroom // LINE_BYTES) * LINE_BYTES + LINE_BYTES // 2
         # The parser copies whole vectors, so it may read a line past the last byte.
         super().__init__(count, self.data_offset + max_held + LINE_BYTES)
         self.record["data_offset"] = self.data_offset
@@ -73,7 +80,7 @@ class FramePool(SlotPool):
 def take_slot(pool_address: int) -> int:
     """A slot, or 0 if there is none."""
     pool = pool_at(pool_address)
-    slot: int = pool.free
+    slot = pool.free
     if slot:
         pool.free = memory.load64(slot)
     elif pool.fresh < pool.end:
@@ -104,8 +111,7 @@ def take(pool: int) -> int:
 
 @jit.inline
 def pool_of(frame: int) -> int:
-    distance: int = frame_at(frame).pool_distance
-    return frame - distance * LINE_BYTES
+    return frame - frame_at(frame).pool_distance * LINE_BYTES
 
 
 @jit.inline

@@ -14,7 +14,7 @@ from ttp_native.memory import address_of
 from ttpoe import wire
 from ttpoe.capture import read_frames
 from ttpoe.core.entry import Call, invoke
-from ttpoe.core.records import MESSAGE, NEVER, Failure, State
+from ttpoe.core.records import NEVER, Failure, Message, State
 from ttpoe.decode import decode_frame
 from ttpoe.nic import Counters, Nic
 from ttpoe.settings import Settings
@@ -55,7 +55,7 @@ class Link:
         return Counters.of(self.host.nic.link(self.address))
 
     def _message(self, call, size, data=None):
-        message = np.zeros(1, MESSAGE)
+        message = np.zeros(1, Message)
         message["size"], message["data"] = size, 0 if data is None else address_of(data)
         self.host.keep.append((message, data))
         invoke(call, self.address, address_of(message), self.host.now)

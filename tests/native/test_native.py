@@ -1,14 +1,20 @@
 import os
 import subprocess
 import sys
+from typing import Annotated
 
 import numpy as np
 
 from ttp_native import memory
 from ttp_native.jit import callback, entry_point, inline, kernel
 
-PAIR = memory.record(total=np.int64, parts=(np.int32, 4))
-pair_at = memory.record_at(PAIR)
+
+class Pair(memory.Record):
+    total: int
+    parts: Annotated[memory.Array[memory.I32], 4]
+
+
+pair_at = Pair.accessor()
 
 
 @inline
@@ -24,7 +30,7 @@ def _sum(pair):
 
 @entry_point
 def _sum_at(address):
-    _sum(pair_at(address))
+    _sum(pair_at(address, 1))
     return memory.record_address(pair_at(address))
 
 
@@ -42,10 +48,10 @@ def _times(left, right):
 
 
 def test_compiled_code_writes_through_to_the_records_python_holds():
-    pairs = memory.allocate(PAIR)
+    pairs = memory.allocate(Pair, 2)
     pairs["parts"] = [1, 2, 3, 4]
     assert _sum_at(memory.address_of(pairs)) == memory.address_of(pairs)
-    assert pairs["total"] == 10
+    assert pairs["total"].tolist() == [0, 10]
 
 
 def test_bytes_move_in_network_order_and_callbacks_are_reached_by_address():

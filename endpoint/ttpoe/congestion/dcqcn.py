@@ -1,10 +1,20 @@
 """DCQCN (Zhu et al., SIGCOMM 2015): marks cut the rate, and timers bring it back towards where it was."""
 
-from typing import Any
-
 from ttp_native.jit import inline, kernel
+from ttpoe.congestion.record import LinkView
 
-STATE = ("target", "alpha", "cut_s", "timer_s", "timer_stage", "frames", "frame_stage")
+
+class Link(LinkView):
+    target: float
+    alpha: float
+    cut_s: float
+    timer_s: float
+    timer_stage: float
+    frames: float
+    frame_stage: float
+
+
+STATE = tuple(Link.__annotations__)
 
 GAIN = 1 / 256
 FAST_RECOVERY_STEPS = 5
@@ -18,7 +28,7 @@ COUNTER_PERIOD = 60
 
 
 @kernel
-def _cut(link: Any) -> None:
+def _cut(link: Link) -> None:
     if link.now_s - link.cut_s >= CUT_INTERVAL * link.round_s:
         link.target = link.rate
         link.rate = max(link.rate * (1 - link.alpha / 2), MIN_RATE)
@@ -28,7 +38,7 @@ def _cut(link: Any) -> None:
 
 
 @inline
-def _increase(link: Any) -> None:
+def _increase(link: Link) -> None:
     earlier_stage = min(link.timer_stage, link.frame_stage)
     if earlier_stage > FAST_RECOVERY_STEPS:
         link.target += (earlier_stage - FAST_RECOVERY_STEPS) * HYPER_STEP
@@ -38,14 +48,14 @@ def _increase(link: Any) -> None:
     link.rate = (link.rate + link.target) / 2
 
 
-def on_start(link: Any) -> None:
+def on_start(link: Link) -> None:
     link.window = link.full_window
     link.rate = link.target = link.alpha = 1.0
     link.timer_s, link.cut_s = link.now_s, link.now_s - 2 * CUT_INTERVAL * link.round_s
     link.timer_stage = link.frame_stage = link.frames = 0.0
 
 
-def on_ack(link: Any) -> None:
+def on_ack(link: Link) -> None:
     link.window = link.full_window
     # The timer's steps since the last ACK are taken now.
     while link.now_s - link.timer_s >= TIMER_PERIOD * link.round_s:
@@ -62,6 +72,6 @@ def on_ack(link: Any) -> None:
         _cut(link)
 
 
-def on_loss(link: Any) -> None:
+def on_loss(link: Link) -> None:
     link.alpha = 1.0
     _cut(link)

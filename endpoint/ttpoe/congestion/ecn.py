@@ -4,21 +4,23 @@ The round-trip time tells how much is queued. That bounds the cut, so the cable 
 the path is free, so the window is back at line rate within a few round trips.
 """
 
-from typing import Any
-
 from ttp_native.jit import inline, kernel
+from ttpoe.congestion.record import LinkView
 
-STATE = (
-    "round_frames",
-    "round_marks",
-    "round_rtt_s",  # the longest
-    "last_window",
-    "free_frames",  # in a row, that met no queue
-    "marked_window",  # the mean of those that were marked since the link last rested
-    "has_lost",
-    "rounds",  # since the link last rested
-    "is_wary",  # it began below line rate, and has heard nothing yet
-)
+
+class Link(LinkView):
+    round_frames: float
+    round_marks: float
+    round_rtt_s: float  # the longest
+    last_window: float
+    free_frames: float  # in a row, that met no queue
+    marked_window: float  # the mean of those that were marked since the link last rested
+    has_lost: float
+    rounds: float  # since the link last rested
+    is_wary: float  # it began below line rate, and has heard nothing yet
+
+
+STATE = tuple(Link.__annotations__)
 
 #: Of a window of one frame, in a round without marks.
 GROWTH = 0.5
@@ -38,20 +40,19 @@ OVERRUN_WINDOW = 4.0
 
 
 @inline
-def _free_queue_s(link: Any) -> float:
-    time_s: float = (1 + FREE_QUEUE * link.buffer_frames) * link.frame_s
-    return time_s
+def _free_queue_s(link: Link) -> float:
+    return (1 + FREE_QUEUE * link.buffer_frames) * link.frame_s
 
 
 @inline
-def _is_free(link: Any) -> bool:
+def _is_free(link: Link) -> bool:
     # What looks like a detour may be a queue that has stood since the link came, so wait longer to be sure.
     rounds = 3 if link.path_rtt_s - link.least_rtt_s > _free_queue_s(link) else 1
-    return bool(link.free_frames >= max(FREE_FRAMES, rounds * link.round_frames))
+    return link.free_frames >= max(FREE_FRAMES, rounds * link.round_frames)
 
 
 @kernel
-def _set_window(link: Any, window: float) -> None:
+def _set_window(link: Link, window: float) -> None:
     link.last_window, link.window = link.window, min(max(window, MIN_WINDOW), link.full_window)
     rtt_s = link.rtt_s or link.base_rtt_s
     link.rate = link.window * link.frame_s / rtt_s if link.window < PACED_BELOW else 1.0
@@ -59,7 +60,7 @@ def _set_window(link: Any, window: float) -> None:
 
 
 @kernel
-def _end_round(link: Any) -> None:
+def _end_round(link: Link) -> None:
     link.rounds += 1
     window, marked = link.window, link.round_marks / link.round_frames
     if marked:
@@ -83,7 +84,7 @@ def _end_round(link: Any) -> None:
     _set_window(link, window * (1 + growth))
 
 
-def on_start(link: Any) -> None:
+def on_start(link: Link) -> None:
     # Training steps repeat. Where line rate overflowed a buffer, and the crowd was still there last time,
     # start near the share that the link had.
     link.has_lost = link.has_lost and link.marked_window
@@ -95,7 +96,7 @@ def on_start(link: Any) -> None:
     _set_window(link, link.window)
 
 
-def on_ack(link: Any) -> None:
+def on_ack(link: Link) -> None:
     link.round_frames += link.acked
     link.round_marks += link.acked * link.marked
     link.round_rtt_s = max(link.round_rtt_s, link.rtt_s)
@@ -108,7 +109,7 @@ def on_ack(link: Any) -> None:
         _end_round(link)
 
 
-def on_loss(link: Any) -> None:
+def on_loss(link: Link) -> None:
     link.has_lost, link.free_frames, link.is_wary = 1.0, 0.0, 0.0
     most = 1.0 if link.timed_out else OVERRUN_WINDOW if link.rounds < 2 else link.window
     _set_window(link, min(link.window / 2, most))

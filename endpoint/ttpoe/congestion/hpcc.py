@@ -1,10 +1,17 @@
 """HPCC (Li et al., SIGCOMM 2019): divide the window by the bottleneck's load, to hold it just under full."""
 
-from typing import Any
-
 from ttp_native.jit import inline
+from ttpoe.congestion.record import LinkView
 
-STATE = ("reference", "mean_load", "stage", "sampled_s")
+
+class Link(LinkView):
+    reference: float
+    mean_load: float
+    stage: float
+    sampled_s: float
+
+
+STATE = tuple(Link.__annotations__)
 
 TARGET_LOAD = 0.95
 MAX_STAGE = 5
@@ -13,19 +20,19 @@ EXPECTED_LINKS = 100
 
 
 @inline
-def _set_window(link: Any, window: float) -> None:
+def _set_window(link: Link, window: float) -> None:
     full = link.full_window
     link.window = min(max(window, full / 4096), full)
     link.rate = link.window / full
 
 
-def on_start(link: Any) -> None:
+def on_start(link: Link) -> None:
     _set_window(link, link.full_window)
     link.wants_load = True
     link.reference, link.mean_load, link.stage, link.sampled_s = link.window, TARGET_LOAD, 0.0, link.now_s
 
 
-def on_ack(link: Any) -> None:
+def on_ack(link: Link) -> None:
     link.mean_load += min((link.now_s - link.sampled_s) / link.round_s, 1.0) * (link.load - link.mean_load)
     link.sampled_s = link.now_s
     step = link.full_window * (1 - TARGET_LOAD) / min(EXPECTED_LINKS, link.full_window)
@@ -36,6 +43,6 @@ def on_ack(link: Any) -> None:
         link.reference, link.stage = link.window, 0.0 if scale else link.stage + 1
 
 
-def on_loss(link: Any) -> None:
+def on_loss(link: Link) -> None:
     _set_window(link, min(link.window / 2, 1.0) if link.timed_out else link.window / 2)
     link.reference = link.window

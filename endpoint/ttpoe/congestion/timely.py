@@ -1,8 +1,15 @@
 """TIMELY (Mittal et al., SIGCOMM 2015): the rate follows the gradient of the round-trip time."""
 
-from typing import Any
+from ttpoe.congestion.record import LinkView
 
-STATE = ("last_rtt_s", "rise_s", "falls")
+
+class Link(LinkView):
+    last_rtt_s: float
+    rise_s: float
+    falls: float
+
+
+STATE = tuple(Link.__annotations__)
 
 NEW_WEIGHT = 0.875
 BETA = 0.8
@@ -15,12 +22,12 @@ LOW_DELAY = 0.1
 HIGH_DELAY = 0.5
 
 
-def on_start(link: Any) -> None:
+def on_start(link: Link) -> None:
     link.window, link.rate = link.full_window, 1.0
     link.last_rtt_s = link.rise_s = link.falls = 0.0
 
 
-def on_ack(link: Any) -> None:
+def on_ack(link: Link) -> None:
     if not link.new_round or link.rtt_s == 0:
         return
     link.window = link.full_window
@@ -43,5 +50,5 @@ def on_ack(link: Any) -> None:
     link.rate = min(max(rate, link.rate / 2, MIN_RATE), 1.0)
 
 
-def on_loss(link: Any) -> None:
+def on_loss(link: Link) -> None:
     link.rate = max(link.rate / 2, MIN_RATE)

@@ -3,13 +3,11 @@
 After any call, `next_time` may have moved, and `take_finished` and `take_changed` may have news.
 """
 
-from typing import Any
-
 from ttp_native.jit import inline, kernel
 from ttpoe.core import handshake, links, receiver, sender
 from ttpoe.core.framing import answer, decode, send_reply
 from ttpoe.core.queues import NEXT_CHANGED, NEXT_MESSAGE, NEXT_READY, next_timer_ps, pop, pop_timer, push
-from ttpoe.core.records import DIRECT, ID_MASK, Failure, State, link_at, message_at, nic_at
+from ttpoe.core.records import DIRECT, ID_MASK, Failure, Message, Nic, State, link_at, message_at, nic_at
 from ttpoe.core.schedule import rest, schedule, sendable_ps
 from ttpoe.wire import VC_COUNT, WIRE_OVERHEAD_BYTES, Opcode
 
@@ -33,7 +31,7 @@ def open_link(nic: int, peer_mac: int, peer_ip: int, vc: int, now_ps: int) -> in
 
 
 @inline
-def _start(message: Any, link: int, now_ps: int) -> None:
+def _start(message: Message, link: int, now_ps: int) -> None:
     message.link, message.start_ps, message.next = link, now_ps, 0
     message.done_bytes, message.longest_stall_ps, message.end_ps, message.failure = 0, 0, 0, 0
 
@@ -111,7 +109,7 @@ def release_link(address: int) -> None:
 
 
 @inline
-def _on_payload(nic: Any, address: int, frame: int, now_ps: int) -> int:
+def _on_payload(nic: Nic, address: int, frame: int, now_ps: int) -> int:
     header = nic.header
     link = link_at(address)
     if address != 0 and link.state >= State.OPEN.value:
@@ -127,7 +125,7 @@ def _on_payload(nic: Any, address: int, frame: int, now_ps: int) -> int:
 
 
 @kernel
-def _on_other(nic: Any, address: int, now_ps: int) -> None:
+def _on_other(nic: Nic, address: int, now_ps: int) -> None:
     header = nic.header
     link = link_at(address)
     if header.opcode == Opcode.OPEN.value:
@@ -178,7 +176,7 @@ def receive(address: int, frame: int, length: int, now_ps: int) -> int:
 
 
 @kernel
-def _run_timers(nic: Any, now_ps: int) -> None:
+def _run_timers(nic: Nic, now_ps: int) -> None:
     while next_timer_ps(nic) <= now_ps:
         link = pop_timer(nic)
         if link.deadline_ps <= now_ps:
@@ -189,7 +187,7 @@ def _run_timers(nic: Any, now_ps: int) -> None:
 
 
 @inline
-def _occupy_cable(nic: Any, length: int, now_ps: int) -> None:
+def _occupy_cable(nic: Nic, length: int, now_ps: int) -> None:
     # A caller that comes late may catch up a little, but idle time earns no burst.
     start_ps = now_ps if nic.idle else max(nic.free_ps, now_ps - nic.catch_up_ps)
     if not nic.idle:
@@ -199,7 +197,7 @@ def _occupy_cable(nic: Any, length: int, now_ps: int) -> None:
 
 
 @inline
-def _has_ready(nic: Any) -> bool:
+def _has_ready(nic: Nic) -> bool:
     waiting = 0
     for rank in range(VC_COUNT):
         waiting |= links.ready_queue(nic, rank).first
@@ -207,7 +205,7 @@ def _has_ready(nic: Any) -> bool:
 
 
 @inline
-def _take_ready(nic: Any, now_ps: int) -> int:
+def _take_ready(nic: Nic, now_ps: int) -> int:
     for rank in range(VC_COUNT):
         queue = links.ready_queue(nic, rank)
         while queue.first != 0:
@@ -254,8 +252,7 @@ def next_time(address: int) -> int:
         return 0
     # A timer that falls due while the cable is busy can wait for it.
     work_ps = 0 if nic.reply_count != 0 or _has_ready(nic) else next_timer_ps(nic)
-    time_ps: int = max(work_ps, nic.free_ps)
-    return time_ps
+    return max(work_ps, nic.free_ps)
 
 
 @inline

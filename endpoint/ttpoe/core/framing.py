@@ -1,7 +1,5 @@
 """Headers to bytes and back, in both framings, and the queue of frames that carry no data."""
 
-from typing import Any
-
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import (
     load8,
@@ -14,7 +12,7 @@ from ttp_native.memory import (
     store_be32,
     store_be64,
 )
-from ttpoe.core.records import DIRECT, HEADER, ID_MASK, REPLY_SLOTS, header_at
+from ttpoe.core.records import DIRECT, ID_MASK, REPLY_SLOTS, Header, Link, Nic, header_at
 from ttpoe.wire import (
     ETHERNET_BYTES,
     ETHERTYPE,
@@ -37,7 +35,6 @@ _TTL = 64
 _GATEWAY_AT, _GATEWAY_BIT = ETHERNET_BYTES + 1, 0x80
 _NODE_MASK = 0xFFFFFF
 _MAC_MASK = 0xFFFFFFFFFFFF
-_HEADER_RECORD_BYTES = HEADER.itemsize
 # UDP's header is as long as the shim, and the length in either counts it and all that follows.
 _SHIM_AND_TRANSPORT = SHIM_BYTES + TRANSPORT_BYTES
 
@@ -58,7 +55,7 @@ def _ip_sum(address: int, size: int) -> int:
 
 
 @kernel
-def _find_udp(nic: Any, frame: int, length: int) -> int:
+def _find_udp(nic: Nic, frame: int, length: int) -> int:
     """The offset of UDP in a whole and sound TTP datagram for this NIC; else 0."""
     ip = frame + ETHERNET_BYTES
     size = (load8(ip) & 15) * 4
@@ -79,7 +76,7 @@ def _find_udp(nic: Any, frame: int, length: int) -> int:
 
 
 @inline
-def decode(nic: Any, frame: int, length: int) -> bool:
+def decode(nic: Nic, frame: int, length: int) -> bool:
     """Fill `nic.header` from a frame. False if it is not well-formed TTP for this NIC."""
     if length < MIN_FRAME_BYTES or (load_be64(frame) >> 16) & _MAC_MASK != nic.mac:
         return False
@@ -112,11 +109,11 @@ def decode(nic: Any, frame: int, length: int) -> bool:
     header.reserved = load_be16(transport + 7)
     header.txid = load_be32(transport + 10)
     header.rxid = load_be32(transport + 14)
-    return bool(header.vc < VC_COUNT and header.opcode <= Opcode.NACK_NOLINK.value)
+    return header.vc < VC_COUNT and header.opcode <= Opcode.NACK_NOLINK.value
 
 
 @kernel
-def _encode_ip(nic: Any, header: Any, frame: int, length: int) -> None:
+def _encode_ip(nic: Nic, header: Header, frame: int, length: int) -> None:
     ip = frame + ETHERNET_BYTES
     store_be16(frame + 12, _IPV4)
     store_be32(ip, 0x4500 << 16 | length - ETHERNET_BYTES)  # with the padding, as Tesla's module has it
@@ -130,10 +127,10 @@ def _encode_ip(nic: Any, header: Any, frame: int, length: int) -> None:
 
 
 @inline
-def encode(nic: Any, header: Any, frame: int) -> int:
+def encode(nic: Nic, header: Header, frame: int) -> int:
     """Write the first 64 bytes of a frame, and give its length."""
     size = header.size & 0xFFFF
-    length: int = max(MIN_FRAME_BYTES, HEADER_BYTES + size)
+    length = max(MIN_FRAME_BYTES, HEADER_BYTES + size)
     store_be64(frame, header.mac << 16 | nic.mac >> 32)
     store_be32(frame + 8, nic.mac)
     shim = frame + ETHERNET_BYTES + TYPE_BYTES
@@ -157,9 +154,9 @@ def encode(nic: Any, header: Any, frame: int) -> int:
 
 
 @inline
-def send_reply(nic: Any, frame: int) -> int:
+def send_reply(nic: Nic, frame: int) -> int:
     """Write the oldest queued frame, and give its length."""
-    header = header_at(nic.replies + nic.reply_first * _HEADER_RECORD_BYTES)
+    header = header_at(nic.replies, nic.reply_first)
     length = encode(nic, header, frame)
     if header.gateway_node != DIRECT:
         store8(frame + _GATEWAY_AT, _GATEWAY_BIT)
@@ -170,19 +167,19 @@ def send_reply(nic: Any, frame: int) -> int:
 
 
 @inline
-def _drop_oldest_reply(nic: Any) -> None:
+def _drop_oldest_reply(nic: Nic) -> None:
     nic.reply_count -= 1
     # Starting over whenever the ring is empty keeps it within one cache line.
     nic.reply_first = (nic.reply_first + 1) % REPLY_SLOTS if nic.reply_count else 0
 
 
 @kernel
-def _queue(nic: Any, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: int) -> Any:
+def _queue(nic: Nic, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: int) -> Header:
     if nic.reply_count == REPLY_SLOTS:
         _drop_oldest_reply(nic)  # to the peer, one more lost frame
     slot = (nic.reply_first + nic.reply_count) % REPLY_SLOTS
     nic.reply_count += 1
-    header = header_at(nic.replies + slot * _HEADER_RECORD_BYTES)
+    header = header_at(nic.replies, slot)
     header.mac, header.ip, header.vc = mac, ip, vc
     header.opcode, header.txid, header.rxid = opcode, txid, rxid
     header.size, header.congestion, header.reserved, header.extension = 0, 0, 0, 0
@@ -191,13 +188,13 @@ def _queue(nic: Any, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: i
 
 
 @inline
-def answer(nic: Any, opcode: Opcode, txid: int, rxid: int) -> Any:
+def answer(nic: Nic, opcode: Opcode, txid: int, rxid: int) -> Header:
     """Queue a frame for the sender of the one in hand."""
     header = nic.header
     return _queue(nic, header.mac, header.ip, header.vc, opcode.value, txid & ID_MASK, rxid & ID_MASK)
 
 
 @inline
-def tell(nic: Any, link: Any, opcode: Opcode, txid: int, rxid: int) -> Any:
+def tell(nic: Nic, link: Link, opcode: Opcode, txid: int, rxid: int) -> Header:
     """Queue a frame for a link's peer."""
     return _queue(nic, link.peer_mac, link.peer_ip, link.vc, opcode.value, txid & ID_MASK, rxid & ID_MASK)

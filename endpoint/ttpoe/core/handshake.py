@@ -1,13 +1,11 @@
 """Opening and closing links, and what a link does when its timer runs out."""
 
-from typing import Any
-
 from ttp_native.jit import inline, kernel
 from ttpoe.core import links
 from ttpoe.core.framing import answer, id_distance, tell
 from ttpoe.core.links import end, note_change
 from ttpoe.core.receiver import expected_id
-from ttpoe.core.records import ID_MASK, Failure, State, link_at
+from ttpoe.core.records import ID_MASK, Failure, Header, Link, Nic, State, link_at
 from ttpoe.core.schedule import await_answer, rest, retry_delay_ps
 from ttpoe.core.sender import NONCE_MASK, check_path, frame_of, on_timeout, stamp_now
 from ttpoe.wire import Opcode
@@ -22,23 +20,22 @@ _OPEN_RETRY_PS = 250 * 10**9
 
 
 @inline
-def _close_id(link: Any) -> int:
-    wire_id: int = (link.first_id + link.queued_frames) & ID_MASK
-    return wire_id
+def _close_id(link: Link) -> int:
+    return (link.first_id + link.queued_frames) & ID_MASK
 
 
 @inline
-def _is_opening(link: Any) -> bool:
-    return bool(link.state == State.OPEN_SENT.value or link.state == State.OPEN_RECD.value)
+def _is_opening(link: Link) -> bool:
+    return link.state == State.OPEN_SENT.value or link.state == State.OPEN_RECD.value
 
 
 @inline
-def _answers_our_open(link: Any, header: Any) -> bool:
+def _answers_our_open(link: Link, header: Header) -> bool:
     return _is_opening(link) and id_distance(link.first_id, header.rxid) == 1
 
 
 @kernel
-def _ask(nic: Any, link: Any, now_ps: int) -> None:
+def _ask(nic: Nic, link: Link, now_ps: int) -> None:
     """Send whatever this state needs an answer to, other than data."""
     link.deadline_ps = now_ps + retry_delay_ps(nic, link)
     if _is_opening(link):
@@ -57,28 +54,28 @@ def _ask(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def start_open(nic: Any, link: Any, now_ps: int) -> None:
+def start_open(nic: Nic, link: Link, now_ps: int) -> None:
     link.state = State.OPEN_SENT.value
     await_answer(nic, link, now_ps)
     _ask(nic, link, now_ps)
 
 
 @kernel
-def _become_open(nic: Any, link: Any, now_ps: int) -> None:
+def _become_open(nic: Nic, link: Link, now_ps: int) -> None:
     link.state, link.signed, link.heard_ps = State.OPEN.value, nic.header.signed, now_ps
     rest(nic, link)
     note_change(nic, link)
 
 
 @kernel
-def _agree(nic: Any, link: Any) -> None:
+def _agree(nic: Nic, link: Link) -> None:
     """Answer an OPEN. Our own endpoints also hear how many links may send to this host at once."""
     reply = answer(nic, Opcode.OPEN_ACK, link.first_id, nic.header.txid)
     reply.reserved = min(nic.link_count, 0xFFFF) if nic.header.signed else 0
 
 
 @kernel
-def _accept(nic: Any, now_ps: int) -> None:
+def _accept(nic: Nic, now_ps: int) -> None:
     header = nic.header
     address = links.create(nic, header.mac, header.ip & ID_MASK, header.vc & 0xFF)
     if address == 0:
@@ -94,13 +91,13 @@ def _accept(nic: Any, now_ps: int) -> None:
 
 
 @inline
-def _opens_like_module(header: Any) -> bool:
+def _opens_like_module(header: Header) -> bool:
     """Others leave rxid 0. The module has its last id taken there, which starts out equal to txid."""
-    return bool(not header.signed and (header.rxid != 0 or header.txid == 0))
+    return not header.signed and (header.rxid != 0 or header.txid == 0)
 
 
 @kernel
-def _on_unsigned_open(nic: Any, link: Any, now_ps: int) -> None:
+def _on_unsigned_open(nic: Nic, link: Link, now_ps: int) -> None:
     """An OPEN on an open link, with the last id that we acknowledged and the last that the peer took.
 
     The module sends one when its target is set again, when it restarts, and when our OPEN_ACK is late.
@@ -127,14 +124,14 @@ def _on_unsigned_open(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @inline
-def shows_restart(link: Any, header: Any) -> bool:
+def shows_restart(link: Link, header: Header) -> bool:
     """Whether a NACK comes from a peer that has forgotten what it acknowledged."""
     possible = link.acked_frames - 1 <= frame_of(link, header.rxid) <= link.high_frame
-    return bool(link.doubted and not header.signed and not possible)  # a switch's NACK has our signature
+    return link.doubted and not header.signed and not possible  # a switch's NACK has our signature
 
 
 @kernel
-def refuse_gateway(nic: Any) -> None:
+def refuse_gateway(nic: Nic) -> None:
     """The nodes behind a gateway share its MAC address, so we and the fabric would mix up their links."""
     header = nic.header
     nic.ignored_frames += 1
@@ -144,7 +141,7 @@ def refuse_gateway(nic: Any) -> None:
 
 
 @kernel
-def on_open(nic: Any, address: int, now_ps: int) -> None:
+def on_open(nic: Nic, address: int, now_ps: int) -> None:
     header = nic.header
     if address == 0:
         _accept(nic, now_ps)
@@ -169,7 +166,7 @@ def on_open(nic: Any, address: int, now_ps: int) -> None:
 
 
 @kernel
-def _on_open_ack(nic: Any, link: Any, now_ps: int) -> None:
+def _on_open_ack(nic: Nic, link: Link, now_ps: int) -> None:
     header, control = nic.header, links.control_of(link)
     if link.retries == 0:
         # This exchange passes all queued data, so it shows the bare round trip even on a busy path.
@@ -185,7 +182,7 @@ def _on_open_ack(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def _on_close(nic: Any, link: Any, now_ps: int) -> None:
+def _on_close(nic: Nic, link: Link, now_ps: int) -> None:
     header = nic.header
     ahead = id_distance(header.txid, expected_id(link))
     if _is_opening(link) or (link.signed and ahead != 0):
@@ -211,7 +208,7 @@ def _on_close(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def _on_close_answer(nic: Any, link: Any, now_ps: int) -> None:
+def _on_close_answer(nic: Nic, link: Link, now_ps: int) -> None:
     header = nic.header
     # The module's answers name neither our CLOSE nor its own last frame.
     if link.signed and header.rxid != _close_id(link):
@@ -227,7 +224,7 @@ def _on_close_answer(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def on_control(nic: Any, link: Any, now_ps: int) -> None:
+def on_control(nic: Nic, link: Link, now_ps: int) -> None:
     """Any frame but OPEN, PAYLOAD and the answers to a PAYLOAD, for a link that is not closed."""
     header = nic.header
     if header.opcode == Opcode.OPEN_ACK.value:
@@ -249,7 +246,7 @@ def on_control(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def advance_close(nic: Any, link: Any, now_ps: int) -> None:
+def advance_close(nic: Nic, link: Link, now_ps: int) -> None:
     """Go on with a close that waited for our last message to be acknowledged."""
     if link.messages.first != 0:
         return
@@ -263,7 +260,7 @@ def advance_close(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def on_deadline(nic: Any, link: Any, now_ps: int) -> None:
+def on_deadline(nic: Nic, link: Link, now_ps: int) -> None:
     sending = link.acked_frames < link.high_frame
     if link.state == State.OPEN.value and not sending:
         if link.wake_at_bytes == 0 or now_ps - link.heard_ps < nic.give_up_ps:

@@ -1,64 +1,50 @@
 """The table of links: finding, making, ending and reusing them."""
 
 import math
-from typing import Any
 
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import clear, load64, record_address, store64
-from ttpoe.congestion.record import control_at
+from ttpoe.congestion.record import LinkView, control_at
 from ttpoe.core.queues import NEXT_CHANGED, NEXT_MESSAGE, NEXT_READY, pop, pop_timer, push, remove, wake_by
-from ttpoe.core.records import (
-    LINK,
-    NEVER,
-    NIC,
-    QUEUE,
-    Failure,
-    State,
-    link_at,
-    message_at,
-    offset_of,
-    queue_at,
-)
+from ttpoe.core.records import NEVER, Failure, Link, Nic, Queue, State, link_at, message_at, queue_at
 from ttpoe.wire import DATA_VC
 
-_LINK_BYTES = LINK.itemsize
-_QUEUE_BYTES = QUEUE.itemsize
-_NEXT_IN_BUCKET = offset_of(LINK, "next_in_bucket")
-_CONTROL = offset_of(LINK, "control")
-_READY = offset_of(NIC, "ready")
+_LINK_BYTES = Link.itemsize
+_NEXT_IN_BUCKET = Link.offset_of("next_in_bucket")
+_CONTROL = Link.offset_of("control")
+_READY = Nic.offset_of("ready")
 _OVER_IP = 1 << 48
 _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 _MIX = 0xBF58476D1CE4E5B9 - (1 << 64)
 
 
 @inline
-def control_of(link: Any) -> Any:
+def control_of(link: Link) -> LinkView:
     return control_at(record_address(link) + _CONTROL)
 
 
 @inline
-def fit_full_window(control: Any) -> None:
+def fit_full_window(control: LinkView) -> None:
     control.full_window = 1.125 * max(control.base_rtt_s, control.path_rtt_s) / control.frame_s + 4
 
 
 @inline
-def ready_queue(nic: Any, rank: int) -> Any:
-    return queue_at(record_address(nic) + _READY + rank * _QUEUE_BYTES)
+def ready_queue(nic: Nic, rank: int) -> Queue:
+    return queue_at(record_address(nic) + _READY, rank)
 
 
 @inline
-def ready_queue_of(nic: Any, link: Any) -> Any:
+def ready_queue_of(nic: Nic, link: Link) -> Queue:
     """VC 1 goes first, then VC 0, then data."""
     return ready_queue(nic, DATA_VC if link.vc == DATA_VC else 1 - link.vc)
 
 
 @kernel
-def draw(nic: Any) -> int:
+def draw(nic: Nic) -> int:
     """32 random bits."""
     nic.random += _GOLDEN
     mixed = (nic.random ^ (nic.random >> 30)) * _MIX
-    bits: int = ((mixed ^ (mixed >> 27)) * _MIX >> 32) & 0xFFFFFFFF
-    return bits
+    return ((mixed ^ (mixed >> 27)) * _MIX >> 32) & 0xFFFFFFFF
 
 
 @inline
@@ -67,14 +53,12 @@ def _key(mac: int, ip: int, vc: int) -> int:
 
 
 @inline
-def _bucket(nic: Any, key: int) -> int:
-    index = ((key * _GOLDEN) & NEVER) >> nic.bucket_shift
-    address: int = nic.buckets + 8 * index
-    return address
+def _bucket(nic: Nic, key: int) -> int:
+    return nic.buckets + 8 * (((key * _GOLDEN) & NEVER) >> nic.bucket_shift)
 
 
 @inline
-def find(nic: Any, mac: int, ip: int, vc: int) -> int:
+def find(nic: Nic, mac: int, ip: int, vc: int) -> int:
     """The newest link with this peer, which may be closed; or 0."""
     key = _key(mac, ip, vc)
     link = load64(_bucket(nic, key))
@@ -84,7 +68,7 @@ def find(nic: Any, mac: int, ip: int, vc: int) -> int:
 
 
 @kernel
-def create(nic: Any, mac: int, ip: int, vc: int) -> int:
+def create(nic: Nic, mac: int, ip: int, vc: int) -> int:
     """A closed link that hides any older one with this peer; or 0 if there is no room."""
     address = pop(nic.spare_links, NEXT_READY)
     if address != 0:
@@ -117,24 +101,24 @@ def create(nic: Any, mac: int, ip: int, vc: int) -> int:
 
 
 @inline
-def note_change(nic: Any, link: Any) -> None:
+def note_change(nic: Nic, link: Link) -> None:
     push(nic.changed, record_address(link), NEXT_CHANGED)
 
 
 @kernel
-def finish(nic: Any, address: int, failure: int, now_ps: int) -> None:
+def finish(nic: Nic, address: int, failure: int, now_ps: int) -> None:
     message = message_at(address)
     message.failure, message.end_ps = failure, now_ps
     push(nic.finished, address, NEXT_MESSAGE)
 
 
 @inline
-def reason_closed(link: Any) -> int:
+def reason_closed(link: Link) -> int:
     return link.failure if link.failure != 0 else Failure.CLOSED.value
 
 
 @kernel
-def end(nic: Any, link: Any, failure: int, now_ps: int) -> None:
+def end(nic: Nic, link: Link, failure: int, now_ps: int) -> None:
     """Close a link now, and fail whatever waits on it."""
     link.state, link.failure, link.deadline_ps = State.CLOSED.value, failure, NEVER
     link.sending = 0
@@ -148,7 +132,7 @@ def end(nic: Any, link: Any, failure: int, now_ps: int) -> None:
 
 
 @kernel
-def recycle(nic: Any, link: Any) -> None:
+def recycle(nic: Nic, link: Link) -> None:
     """Take a closed link out of every list, for `create` to use again."""
     address = record_address(link)
     holder = _bucket(nic, link.key)

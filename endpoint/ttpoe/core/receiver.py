@@ -1,24 +1,21 @@
 """The receiving half of an open link: take the next frame in order, and answer."""
 
-from typing import Any
-
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import copy
 from ttpoe.core.framing import answer, id_distance, tell
 from ttpoe.core.links import end, finish, note_change
 from ttpoe.core.queues import NEXT_MESSAGE, pop
-from ttpoe.core.records import ID_MASK, Failure, message_at
+from ttpoe.core.records import ID_MASK, Failure, Header, Link, Nic, message_at
 from ttpoe.wire import ECHO, MARKED, WANT_LOAD, Opcode
 
 
 @inline
-def expected_id(link: Any) -> int:
-    wire_id: int = (link.peer_first_id + link.delivered_frames) & ID_MASK
-    return wire_id
+def expected_id(link: Link) -> int:
+    return (link.peer_first_id + link.delivered_frames) & ID_MASK
 
 
 @inline
-def _respond(nic: Any, opcode: Opcode, rxid: int) -> None:
+def _respond(nic: Nic, opcode: Opcode, rxid: int) -> None:
     header = nic.header
     stamp, bits = header.rxid & ID_MASK, header.congestion
     reply = answer(nic, opcode, stamp if header.signed else 0, rxid)
@@ -27,7 +24,7 @@ def _respond(nic: Any, opcode: Opcode, rxid: int) -> None:
 
 
 @kernel
-def _store(nic: Any, link: Any, data: int, size: int) -> None:
+def _store(nic: Nic, link: Link, data: int, size: int) -> None:
     start = link.delivered_bytes % nic.inbox_bytes
     first_part = min(size, nic.inbox_bytes - start)
     copy(link.inbox + start, data, first_part)
@@ -35,7 +32,7 @@ def _store(nic: Any, link: Any, data: int, size: int) -> None:
 
 
 @kernel
-def finish_arrivals(nic: Any, link: Any, now_ps: int) -> None:
+def finish_arrivals(nic: Nic, link: Link, now_ps: int) -> None:
     while link.expected.first != 0:
         message = message_at(link.expected.first)
         message.done_bytes = message.size - min(max(message.end - link.delivered_bytes, 0), message.size)
@@ -45,7 +42,7 @@ def finish_arrivals(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @inline
-def _count_arrival(nic: Any, link: Any, now_ps: int) -> None:
+def _count_arrival(nic: Nic, link: Link, now_ps: int) -> None:
     header = nic.header
     if header.congestion & MARKED:
         link.marked_frames += 1
@@ -58,7 +55,7 @@ def _count_arrival(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def _refuse(nic: Any, link: Any, ahead: int, now_ps: int) -> None:
+def _refuse(nic: Nic, link: Link, ahead: int, now_ps: int) -> None:
     """Answer a PAYLOAD that is not the next one, is empty or finds no room."""
     header = nic.header
     if link.reopened and ahead < 0 and header.txid == link.reopened_id:
@@ -80,7 +77,7 @@ def _refuse(nic: Any, link: Any, ahead: int, now_ps: int) -> None:
 
 
 @inline
-def _guess_again(link: Any, header: Any) -> None:
+def _guess_again(link: Link, header: Header) -> None:
     """An OPEN_ACK announced id 0. The specification means that, but the module's ids go on from before.
 
     So ask for frame 0. The module, which has one frame in flight, repeats that frame instead.
@@ -90,7 +87,7 @@ def _guess_again(link: Any, header: Any) -> None:
 
 
 @inline
-def on_payload(nic: Any, link: Any, frame: int, now_ps: int) -> bool:
+def on_payload(nic: Nic, link: Link, frame: int, now_ps: int) -> bool:
     """Whether the PAYLOAD in hand was delivered."""
     header = nic.header
     size = header.size & 0xFFFF
@@ -121,9 +118,9 @@ def on_payload(nic: Any, link: Any, frame: int, now_ps: int) -> bool:
 
 
 @kernel
-def take_bytes(nic: Any, link: Any, target: int, limit: int) -> int:
+def take_bytes(nic: Nic, link: Link, target: int, limit: int) -> int:
     """Move bytes out of a link's inbox, and tell how many."""
-    size: int = min(limit, link.delivered_bytes - link.read_bytes)
+    size = min(limit, link.delivered_bytes - link.read_bytes)
     start = link.read_bytes % nic.inbox_bytes
     first_part = min(size, nic.inbox_bytes - start)
     copy(target, link.inbox + start, first_part)

@@ -1,10 +1,9 @@
 """The records that the kernels share. Times are picoseconds; a field that names a record is its address."""
 
 from enum import IntEnum
+from typing import Annotated
 
-import numpy as np
-
-from ttp_native.memory import record, record_at
+from ttp_native.memory import I32, U8, U16, U32, Array, Record
 from ttpoe.congestion.record import CONTROL_BYTES
 from ttpoe.wire import VC_COUNT
 
@@ -12,8 +11,6 @@ NEVER = (1 << 63) - 1
 ID_MASK = 0xFFFFFFFF
 REPLY_SLOTS = 4096
 DIRECT = -1
-
-_INT = np.int64
 
 
 class State(IntEnum):
@@ -34,181 +31,186 @@ class Failure(IntEnum):
     ABORTED = 5  # by our own side
 
 
-#: The first and last of a list of records. See `queues`.
-QUEUE = record(first=_INT, last=_INT)
+class Queue(Record):
+    """The first and last of a list of records. See `queues`."""
 
-#: Bytes to send, or to wait for. The caller owns the record, and keeps it until it is finished.
-MESSAGE = record(
+    first: int
+    last: int
+
+
+class Message(Record):
+    """Bytes to send, or to wait for. The caller owns the record, and keeps it until it is finished."""
+
     # Set by the caller.
-    size=_INT,
-    tag=_INT,
-    data=_INT,  # address of the bytes to send; with 0, only headers are written
+    size: int
+    tag: int
+    data: int  # address of the bytes to send; with 0, only headers are written
     # Set by the NIC.
-    link=_INT,
-    done_bytes=_INT,
-    start_ps=_INT,
-    end_ps=_INT,
-    longest_stall_ps=_INT,
-    failure=_INT,
-    first_frame=_INT,
-    end=_INT,  # the link's frame count when it is sent, or byte count when it has arrived
-    next=_INT,
-)
+    link: int
+    done_bytes: int
+    start_ps: int
+    end_ps: int
+    longest_stall_ps: int
+    failure: int
+    first_frame: int
+    end: int  # the link's frame count when it is sent, or byte count when it has arrived
+    next: int
 
-#: One frame's headers, decoded.
-HEADER = record(
-    mac=_INT,  # the other end's
-    ip=np.uint32,  # the other end's, or 0 for the raw framing
-    txid=np.uint32,
-    rxid=np.uint32,
-    gateway_node=np.int32,  # the other end's node id, if `mac` is only its gateway; else DIRECT
-    size=np.uint16,  # of the payload
-    reserved=np.uint16,
-    opcode=np.uint8,
-    vc=np.uint8,
-    congestion=np.uint8,
-    extension=np.uint8,
-    signed=np.bool_,
-    payload_offset=np.uint8,
-)
 
-#: A link counts its frames from 0 in 64 bits; only the ids on the wire wrap.
-LINK = record(
-    nic=_INT,
-    key=_INT,
-    next_in_bucket=_INT,
-    peer_mac=_INT,
-    peer_ip=np.uint32,
-    first_id=np.uint32,
-    peer_first_id=np.uint32,
-    peer_stamp=np.uint32,  # the latest seen
-    state=np.uint8,
-    vc=np.uint8,
-    failure=np.uint8,
-    signed=np.bool_,  # the peer announced our extensions
-    accepted=np.bool_,  # the peer opened it
-    draining=np.bool_,
-    peer_full=np.bool_,
-    closing=np.bool_,  # CLOSE follows the last message
-    nacked=np.bool_,  # we reported the present gap
-    refused=np.bool_,  # we sent NACK_FULL, and owe the peer word when there is room
-    probing=np.bool_,
-    reopened=np.bool_,  # an OPEN came that is a duplicate, or else a restart
-    doubted=np.bool_,  # an OPEN came that had missed frames that the peer acknowledged
-    first_id_guessed=np.bool_,
-    like_module=np.bool_,  # the peer numbered its OPEN or OPEN_ACK as Tesla's module does
-    checks=np.uint8,  # sent since an ACK became overdue
-    retries=np.int32,
+class Header(Record):
+    """One frame's headers, decoded."""
+
+    mac: int  # the other end's
+    ip: U32  # the other end's, or 0 for the raw framing
+    txid: U32
+    rxid: U32
+    gateway_node: I32  # the other end's node id, if `mac` is only its gateway; else DIRECT
+    size: U16  # of the payload
+    reserved: U16
+    opcode: U8
+    vc: U8
+    congestion: U8
+    extension: U8
+    signed: bool
+    payload_offset: U8
+
+
+class Link(Record):
+    """A link counts its frames from 0 in 64 bits; only the ids on the wire wrap."""
+
+    nic: int
+    key: int
+    next_in_bucket: int
+    peer_mac: int
+    peer_ip: U32
+    first_id: U32
+    peer_first_id: U32
+    peer_stamp: U32  # the latest seen
+    state: U8
+    vc: U8
+    failure: U8
+    signed: bool  # the peer announced our extensions
+    accepted: bool  # the peer opened it
+    draining: bool
+    peer_full: bool
+    closing: bool  # CLOSE follows the last message
+    nacked: bool  # we reported the present gap
+    refused: bool  # we sent NACK_FULL, and owe the peer word when there is room
+    probing: bool
+    reopened: bool  # an OPEN came that is a duplicate, or else a restart
+    doubted: bool  # an OPEN came that had missed frames that the peer acknowledged
+    first_id_guessed: bool
+    like_module: bool  # the peer numbered its OPEN or OPEN_ACK as Tesla's module does
+    checks: U8  # sent since an ACK became overdue
+    retries: I32
     # Receiving.
-    delivered_frames=_INT,
-    delivered_bytes=_INT,
-    heard_ps=_INT,
-    stamp_seen_ps=_INT,
-    expected=QUEUE,
-    wake_at_bytes=_INT,  # list the link as changed when `delivered_bytes` gets here; 0 for never
-    inbox=_INT,
-    read_bytes=_INT,
+    delivered_frames: int
+    delivered_bytes: int
+    heard_ps: int
+    stamp_seen_ps: int
+    expected: Queue
+    wake_at_bytes: int  # list the link as changed when `delivered_bytes` gets here; 0 for never
+    inbox: int
+    read_bytes: int
     # Sending: acked_frames <= next_frame <= high_frame <= queued_frames.
-    acked_frames=_INT,
-    next_frame=_INT,
-    high_frame=_INT,
-    queued_frames=_INT,
-    messages=QUEUE,
-    sending=_INT,  # the message that holds `next_frame`
-    stamp=_INT,
-    round_stamp=_INT,
-    sent_ps=_INT,
-    paced_ps=_INT,
-    gap_ps=_INT,
-    hold_ps=_INT,
-    progress_ps=_INT,
-    trying_ps=_INT,  # since when an answer has been awaited
-    deadline_ps=_INT,
-    check_ps=_INT,
-    ack_gap_ps=_INT,  # near the longest of late
-    trim_window=np.float64,  # the most frames in flight, since one was trimmed
-    timer_slot=_INT,
-    next_ready=_INT,
-    latency=_INT,  # a `latency.Histogram`
-    sent_frames=_INT,
-    acked_bytes=_INT,
-    longest_stall_ps=_INT,
-    control=(_INT, CONTROL_BYTES // 8),
+    acked_frames: int
+    next_frame: int
+    high_frame: int
+    queued_frames: int
+    messages: Queue
+    sending: int  # the message that holds `next_frame`
+    stamp: int
+    round_stamp: int
+    sent_ps: int
+    paced_ps: int
+    gap_ps: int
+    hold_ps: int
+    progress_ps: int
+    trying_ps: int  # since when an answer has been awaited
+    deadline_ps: int
+    check_ps: int
+    ack_gap_ps: int  # near the longest of late
+    trim_window: float  # the most frames in flight, since one was trimmed
+    timer_slot: int
+    next_ready: int
+    latency: int  # a `latency.Histogram`
+    sent_frames: int
+    acked_bytes: int
+    longest_stall_ps: int
+    control: Annotated[Array[int], CONTROL_BYTES // 8]
     # Seldom used.
-    rewind_stamp=_INT,
-    rewind_frame=_INT,
-    gap_frame=_INT,  # how far past the gap the last frame was
-    expected_bytes=_INT,
-    peer_final_frames=_INT,  # from a CLOSE_NACK
-    peer_close_id=_INT,
-    reopened_id=_INT,  # what that OPEN said would come next
-    next_changed=_INT,
-    replayed_frames=_INT,
-    marked_frames=_INT,
-    gap_frames=_INT,
-    duplicate_frames=_INT,
-    reordered_frames=_INT,
-    timeouts=_INT,
-    tag=_INT,  # the owner's
-)
-
-TIMER = record(time_ps=_INT, link=_INT)
-
-NIC = record(
-    free_ps=_INT,  # when the cable can take the next frame
-    ready=(_INT, 2 * VC_COUNT),  # a QUEUE for each VC, by priority
-    reply_first=_INT,
-    reply_count=_INT,
-    replies=_INT,
-    timer_count=_INT,
-    timers=_INT,
-    finished=QUEUE,
-    changed=QUEUE,
-    sent_link=_INT,  # of the frame last transmitted, if it carried data; else 0
-    sent_message=_INT,
-    idle=_INT,
-    header=HEADER,  # the frame in hand
-    buckets=_INT,
-    bucket_shift=_INT,
-    mac=_INT,
-    ip=_INT,
-    payload_bytes=_INT,
-    frame_ps=_INT,  # the time of a full PAYLOAD on the cable
-    byte_ps=np.float64,  # 0 when the cable counts packets
-    catch_up_ps=_INT,  # how much lateness pacing makes up for
-    stamp_shift=_INT,
-    timeout_ps=_INT,
-    overdue_ps=_INT,
-    on_ack=_INT,
-    on_loss=_INT,
-    on_start=_INT,
-    inbox_bytes=_INT,
-    inboxes=_INT,
-    base_rtt_ps=_INT,
-    rtt_code=_INT,
-    give_up_ps=_INT,
-    buffer_frames=_INT,
-    latency=_INT,
-    latency_stride=_INT,  # 0 when all links share one histogram
-    links=_INT,
-    link_count=_INT,
-    max_links=_INT,
-    spare_links=QUEUE,
-    random=_INT,
-    late_ps=_INT,
-    ignored_frames=_INT,
-    refused_gateway=_INT,  # the MAC address of the last gateway whose node was refused; the owner clears it
-    refused_node=_INT,
-)
-
-queue_at = record_at(QUEUE)
-message_at = record_at(MESSAGE)
-header_at = record_at(HEADER)
-link_at = record_at(LINK)
-timer_at = record_at(TIMER)
-nic_at = record_at(NIC)
+    rewind_stamp: int
+    rewind_frame: int
+    gap_frame: int  # how far past the gap the last frame was
+    expected_bytes: int
+    peer_final_frames: int  # from a CLOSE_NACK
+    peer_close_id: int
+    reopened_id: int  # what that OPEN said would come next
+    next_changed: int
+    replayed_frames: int
+    marked_frames: int
+    gap_frames: int
+    duplicate_frames: int
+    reordered_frames: int
+    timeouts: int
+    tag: int  # the owner's
 
 
-def offset_of(dtype: np.dtype[np.void], field: str) -> int:
-    assert dtype.fields is not None
-    return int(dtype.fields[field][1])
+class Timer(Record):
+    time_ps: int
+    link: int
+
+
+class Nic(Record):
+    free_ps: int  # when the cable can take the next frame
+    ready: Annotated[Array[int], 2 * VC_COUNT]  # a Queue for each VC, by priority
+    reply_first: int
+    reply_count: int
+    replies: int
+    timer_count: int
+    timers: int
+    finished: Queue
+    changed: Queue
+    sent_link: int  # of the frame last transmitted, if it carried data; else 0
+    sent_message: int
+    idle: int
+    header: Header  # the frame in hand
+    buckets: int
+    bucket_shift: int
+    mac: int
+    ip: int
+    payload_bytes: int
+    frame_ps: int  # the time of a full PAYLOAD on the cable
+    byte_ps: float  # 0 when the cable counts packets
+    catch_up_ps: int  # how much lateness pacing makes up for
+    stamp_shift: int
+    timeout_ps: int
+    overdue_ps: int
+    on_ack: int
+    on_loss: int
+    on_start: int
+    inbox_bytes: int
+    inboxes: int
+    base_rtt_ps: int
+    rtt_code: int
+    give_up_ps: int
+    buffer_frames: int
+    latency: int
+    latency_stride: int  # 0 when all links share one histogram
+    links: int
+    link_count: int
+    max_links: int
+    spare_links: Queue
+    random: int
+    late_ps: int
+    ignored_frames: int
+    refused_gateway: int  # the MAC address of the last gateway whose node was refused; the owner clears it
+    refused_node: int
+
+
+queue_at = Queue.accessor()
+message_at = Message.accessor()
+header_at = Header.accessor()
+link_at = Link.accessor()
+timer_at = Timer.accessor()
+nic_at = Nic.accessor()

@@ -1,12 +1,10 @@
 """When a link may send, and when it must be looked at again."""
 
-from typing import Any
-
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import record_address
 from ttpoe.core.links import control_of, ready_queue_of
 from ttpoe.core.queues import NEXT_READY, push, wake_by
-from ttpoe.core.records import NEVER, State
+from ttpoe.core.records import NEVER, Link, Nic, State
 
 # The first retries don't back off, because each lets a routing that draws paths try another.
 _PROMPT_RETRIES = 2
@@ -14,7 +12,7 @@ _MAX_DOUBLINGS = 4
 
 
 @inline
-def sendable_ps(link: Any) -> int:
+def sendable_ps(link: Link) -> int:
     """When the link may send its next PAYLOAD, if nothing else happens."""
     if link.sending == 0 or link.state < State.OPEN.value:
         return NEVER
@@ -26,12 +24,11 @@ def sendable_ps(link: Any) -> int:
         or (link.draining and link.next_frame == link.high_frame)
     ):
         return NEVER
-    time_ps: int = max(link.paced_ps + link.gap_ps, link.hold_ps)
-    return time_ps
+    return max(link.paced_ps + link.gap_ps, link.hold_ps)
 
 
 @kernel
-def schedule(nic: Any, link: Any, now_ps: int) -> None:
+def schedule(nic: Nic, link: Link, now_ps: int) -> None:
     """Call after anything that may let a link send sooner, or that set its deadline."""
     time_ps = sendable_ps(link)
     if time_ps <= max(now_ps, nic.free_ps):
@@ -43,27 +40,25 @@ def schedule(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @inline
-def timeout_ps(nic: Any, link: Any) -> int:
+def timeout_ps(nic: Nic, link: Link) -> int:
     """A path can be slower than the settings foresee: behind a failing cable, or a VC that goes first."""
-    time_ps: int = max(nic.timeout_ps, int(2e12 * control_of(link).rtt_s))
-    return time_ps
+    return max(nic.timeout_ps, int(2e12 * control_of(link).rtt_s))
 
 
 @inline
-def retry_delay_ps(nic: Any, link: Any) -> int:
-    delay_ps: int = timeout_ps(nic, link) << min(max(link.retries - _PROMPT_RETRIES, 0), _MAX_DOUBLINGS)
-    return delay_ps
+def retry_delay_ps(nic: Nic, link: Link) -> int:
+    return timeout_ps(nic, link) << min(max(link.retries - _PROMPT_RETRIES, 0), _MAX_DOUBLINGS)
 
 
 @inline
-def await_answer(nic: Any, link: Any, now_ps: int) -> None:
+def await_answer(nic: Nic, link: Link, now_ps: int) -> None:
     """Start the timers afresh."""
     link.retries, link.trying_ps, link.deadline_ps = 0, now_ps, now_ps + timeout_ps(nic, link)
     link.probing = False
 
 
 @inline
-def rest(nic: Any, link: Any) -> None:
+def rest(nic: Nic, link: Link) -> None:
     """No answer is due. Only a reader that waits needs a timer, to find out that the peer is gone."""
     link.retries, link.probing, link.check_ps = 0, False, NEVER
     watched = link.wake_at_bytes != 0 and link.signed

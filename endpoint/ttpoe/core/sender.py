@@ -5,14 +5,13 @@ Between two of our endpoints a PAYLOAD carries a time stamp in `rxid`, and its A
 """
 
 import math
-from typing import Any
 
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import call, copy, record_address
 from ttpoe.core.framing import encode, id_distance, tell
 from ttpoe.core.links import control_of, draw, finish, fit_full_window
 from ttpoe.core.queues import END, NEXT_MESSAGE, pop, push
-from ttpoe.core.records import ID_MASK, NEVER, Failure, State, message_at
+from ttpoe.core.records import ID_MASK, NEVER, Failure, Header, Link, Nic, State, message_at
 from ttpoe.core.schedule import await_answer, rest, retry_delay_ps
 from ttpoe.latency import count_latency
 from ttpoe.wire import DRAIN, ECHO, FULL_LOAD, HEADER_BYTES, TRIMMED, WANT_LOAD, Opcode
@@ -29,7 +28,7 @@ _TRIM_GROWTH = 0.5
 
 
 @inline
-def _consult(nic: Any, link: Any, function: int, now_ps: int) -> None:
+def _consult(nic: Nic, link: Link, function: int, now_ps: int) -> None:
     control = control_of(link)
     control.now_s = now_ps * 1e-12
     control.in_flight = link.next_frame - link.acked_frames
@@ -43,39 +42,37 @@ def _consult(nic: Any, link: Any, function: int, now_ps: int) -> None:
 
 
 @kernel
-def _consult_seldom(nic: Any, link: Any, function: int, now_ps: int) -> None:
+def _consult_seldom(nic: Nic, link: Link, function: int, now_ps: int) -> None:
     control_of(link).random = draw(nic) / 2.0**32
     _consult(nic, link, function, now_ps)
     link.round_stamp = link.stamp
 
 
 @inline
-def _forget_path(link: Any) -> None:
+def _forget_path(link: Link) -> None:
     """Call when nothing is in flight and the fabric may well move the link."""
     control = control_of(link)
     control.path_rtt_s = control.least_rtt_s + _DETOUR * control.base_rtt_s
 
 
 @inline
-def stamp_now(nic: Any, link: Any, now_ps: int) -> int:
-    stamp: int = max(link.stamp + 1, now_ps >> nic.stamp_shift)
-    link.stamp = stamp
-    return stamp
+def stamp_now(nic: Nic, link: Link, now_ps: int) -> int:
+    link.stamp = max(link.stamp + 1, now_ps >> nic.stamp_shift)
+    return link.stamp
 
 
 @inline
-def _round_trip_ps(nic: Any, link: Any) -> int:
-    time_ps: int = max(nic.base_rtt_ps, int(control_of(link).rtt_s * 1e12))
-    return time_ps
+def _round_trip_ps(nic: Nic, link: Link) -> int:
+    return max(nic.base_rtt_ps, int(control_of(link).rtt_s * 1e12))
 
 
 @inline
-def _expect_ack(nic: Any, link: Any, time_ps: int) -> None:
+def _expect_ack(nic: Nic, link: Link, time_ps: int) -> None:
     link.checks, link.check_ps = 0, time_ps + nic.base_rtt_ps
 
 
 @kernel
-def enqueue(nic: Any, link: Any, address: int, now_ps: int) -> None:
+def enqueue(nic: Nic, link: Link, address: int, now_ps: int) -> None:
     """Add a message. It starts a frame of its own."""
     message = message_at(address)
     if link.messages.first == 0:
@@ -93,7 +90,7 @@ def enqueue(nic: Any, link: Any, address: int, now_ps: int) -> None:
 
 
 @inline
-def send_payload(nic: Any, link: Any, frame: int, now_ps: int) -> int:
+def send_payload(nic: Nic, link: Link, frame: int, now_ps: int) -> int:
     """Write the link's next PAYLOAD, and give its length."""
     message = message_at(link.sending)
     offset = (link.next_frame - message.first_frame) * nic.payload_bytes
@@ -133,7 +130,7 @@ def send_payload(nic: Any, link: Any, frame: int, now_ps: int) -> int:
 
 
 @kernel
-def _seek(link: Any, frame: int) -> None:
+def _seek(link: Link, frame: int) -> None:
     link.next_frame = frame
     message = link.messages.first
     while message > END and message_at(message).end <= frame:
@@ -142,7 +139,7 @@ def _seek(link: Any, frame: int) -> None:
 
 
 @kernel
-def _acknowledge(nic: Any, link: Any, frames: int, now_ps: int) -> None:
+def _acknowledge(nic: Nic, link: Link, frames: int, now_ps: int) -> None:
     """The peer has this many frames in all, which is more than we knew."""
     link.acked_frames, link.peer_full, link.hold_ps = frames, False, 0
     stall_ps = now_ps - link.progress_ps
@@ -169,20 +166,18 @@ def _acknowledge(nic: Any, link: Any, frames: int, now_ps: int) -> None:
 
 
 @inline
-def frame_of(link: Any, wire_id: int) -> int:
+def frame_of(link: Link, wire_id: int) -> int:
     """Which of our frames an id means."""
-    frame: int = link.acked_frames + id_distance(wire_id, link.first_id + link.acked_frames)
-    return frame
+    return link.acked_frames + id_distance(wire_id, link.first_id + link.acked_frames)
 
 
 @inline
-def _echoed_stamp(link: Any, header: Any) -> int:
-    stamp: int = link.stamp - ((link.stamp - (header.txid & ID_MASK)) & ID_MASK)
-    return stamp
+def _echoed_stamp(link: Link, header: Header) -> int:
+    return link.stamp - ((link.stamp - (header.txid & ID_MASK)) & ID_MASK)
 
 
 @inline
-def on_ack(nic: Any, link: Any, now_ps: int) -> None:
+def on_ack(nic: Nic, link: Link, now_ps: int) -> None:
     # Any ACK is cumulative, since a receiver keeps nothing out of order.
     header, control = nic.header, control_of(link)
     frames = frame_of(link, header.rxid) + 1
@@ -218,7 +213,7 @@ def on_ack(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def _go_back(link: Any, frame: int) -> None:
+def _go_back(link: Link, frame: int) -> None:
     link.rewind_stamp, link.rewind_frame = link.stamp, frame
     _seek(link, frame)
     if frame == link.acked_frames:
@@ -226,7 +221,7 @@ def _go_back(link: Any, frame: int) -> None:
 
 
 @kernel
-def on_nack(nic: Any, link: Any, now_ps: int) -> None:
+def on_nack(nic: Nic, link: Link, now_ps: int) -> None:
     header = nic.header
     frame = frame_of(link, header.rxid)
     signed = link.signed and header.signed
@@ -255,7 +250,7 @@ def on_nack(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def on_nack_full(nic: Any, link: Any, now_ps: int) -> None:
+def on_nack_full(nic: Nic, link: Link, now_ps: int) -> None:
     """The peer is alive but has no room: offer it one frame now and then."""
     if link.next_frame == link.acked_frames:
         return
@@ -273,13 +268,13 @@ def on_nack_full(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @inline
-def check_path(nic: Any, link: Any) -> None:
+def check_path(nic: Nic, link: Link) -> None:
     """Ask the leaf to check the path. If it is dead, the leaf moves the link and returns this as a NACK."""
     tell(nic, link, Opcode.CHECK, link.stamp, link.first_id + link.acked_frames)
 
 
 @kernel
-def on_overdue(nic: Any, link: Any, now_ps: int) -> None:
+def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
     if link.signed and link.state >= State.OPEN.value and link.next_frame > link.acked_frames:
         check_path(nic, link)
         link.checks += 1
@@ -289,7 +284,7 @@ def on_overdue(nic: Any, link: Any, now_ps: int) -> None:
 
 
 @kernel
-def on_timeout(nic: Any, link: Any, now_ps: int) -> None:
+def on_timeout(nic: Nic, link: Link, now_ps: int) -> None:
     link.timeouts += 1
     _forget_path(link)
     _go_back(link, link.acked_frames)

@@ -19,12 +19,12 @@ class _Batch:
 
     def __init__(self) -> None:
         self._frames = allocate(np.uint8, pump.BATCH * pump.FRAME_ROOM)
-        self._vectors = allocate(libc.IOVEC, pump.BATCH)
-        self.headers = allocate(libc.MMSGHDR, pump.BATCH)
+        self._vectors = allocate(libc.IoVec, pump.BATCH)
+        self.headers = allocate(libc.MmsgHdr, pump.BATCH)
         steps = np.arange(pump.BATCH)
         self._vectors["base"] = address_of(self._frames) + steps * pump.FRAME_ROOM
         self._vectors["size"] = pump.FRAME_ROOM
-        self.headers["vector"] = address_of(self._vectors) + steps * libc.IOVEC.itemsize
+        self.headers["vector"] = address_of(self._vectors) + steps * libc.IoVec.itemsize
         self.headers["vector_size"] = 1
 
 
@@ -32,10 +32,10 @@ class Driver:
     def __init__(self) -> None:
         self._origin_ns = time.monotonic_ns()
         self._wake_fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self._ports = allocate(pump.PORT, pump.MAX_PORTS)
-        self._descriptors = allocate(libc.POLLFD, pump.MAX_PORTS + 1)
+        self._ports = allocate(pump.Port, pump.MAX_PORTS)
+        self._descriptors = allocate(libc.PollFd, pump.MAX_PORTS + 1)
         self._inbound, self._outbound = _Batch(), _Batch()
-        self._pump = allocate(pump.PUMP)
+        self._pump = allocate(pump.Pump)
         self._pump["ports"], self._pump["descriptors"] = (
             address_of(self._ports),
             address_of(self._descriptors),

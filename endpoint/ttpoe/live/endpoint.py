@@ -13,7 +13,7 @@ from typing import Self
 
 from ttpoe import wire
 from ttpoe.core.entry import Call, invoke
-from ttpoe.core.records import MESSAGE, Failure, offset_of
+from ttpoe.core.records import Failure, Message
 from ttpoe.live.driver import Port, shared_driver
 from ttpoe.live.link import Link, LinkError
 from ttpoe.nic import Counters, Nic
@@ -24,7 +24,7 @@ _SO_RCVBUFFORCE = 33
 _SOCKET_BUFFER_BYTES = 4 << 20
 _MIN_INBOX_BYTES = 1 << 14
 _MIN_CATCH_UP_PS, _MAX_CATCH_UP_PS = 10**9, 10**10
-_MESSAGE_LINK = offset_of(MESSAGE, "link")
+_MESSAGE_LINK = Message.offset_of("link")
 _FLUSH_STEP_S = 0.001
 _FLUSH_STEPS = 100
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ttp_native.memory import address_of
 from ttpoe.core.entry import Call, invoke
-from ttpoe.core.records import MESSAGE, Failure, State
+from ttpoe.core.records import Failure, Message, State
 from ttpoe.latency import Histogram
 from ttpoe.live.driver import Driver, Port
 from ttpoe.nic import Counters, Nic
@@ -97,7 +97,7 @@ class Link:
         if self._ended:
             future.set_exception(self._error(self._record["failure"]))
             return future
-        message = np.zeros(1, MESSAGE)
+        message = np.zeros(1, Message)
         message["size"], message["data"] = view.size, address_of(view)
         self._sending[address_of(message)] = _Sending(message, view, future)
         self._call(Call.SEND, address_of(message))

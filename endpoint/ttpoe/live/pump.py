@@ -1,14 +1,10 @@
 """The compiled loop that moves frames between sockets and NICs. It never needs the GIL."""
 
-from typing import Any
-
-import numpy as np
-
 from ttp_native import libc
 from ttp_native.jit import entry_point, inline, kernel
-from ttp_native.memory import record, record_address, record_at
+from ttp_native.memory import Record, record_address
 from ttpoe.core import api
-from ttpoe.core.records import NEVER, nic_at, offset_of
+from ttpoe.core.records import NEVER, nic_at
 
 MAX_PORTS = 1024
 BATCH = 64
@@ -23,60 +19,66 @@ _MSG_NOSIGNAL = 0x4000
 #: One port's turn ends after this many batches each way.
 _BATCHES_PER_TURN = 8
 
-#: A socket and its NIC. Whoever touches the NIC holds the mutex.
-PORT = record(mutex=libc.MUTEX, nic=np.int64, socket=np.int64, news_fd=np.int64, told=np.int64)
 
-PUMP = record(
-    ports=np.int64,
-    port_count=np.int64,
-    descriptors=np.int64,  # one for `wake_fd`, then one for each port
-    wake_fd=np.int64,
-    inbound=np.int64,  # BATCH MMSGHDR records, each with one buffer
-    outbound=np.int64,
-    origin_ns=np.int64,
-    stopping=np.int64,
-    one=np.int64,  # what an eventfd is given
-    sink=np.int64,  # where one is read to
-    time=libc.TIMESPEC,
-)
+class Port(Record):
+    """A socket and its NIC. Whoever touches the NIC holds the mutex."""
 
-_pump_at, _port_at = record_at(PUMP), record_at(PORT)
-_descriptor_at, _header_at, _vector_at = map(record_at, (libc.POLLFD, libc.MMSGHDR, libc.IOVEC))
-_PORT_BYTES, _POLLFD_BYTES, _MMSGHDR_BYTES = PORT.itemsize, libc.POLLFD.itemsize, libc.MMSGHDR.itemsize
-_ONE, _SINK = offset_of(PUMP, "one"), offset_of(PUMP, "sink")
+    mutex: libc.Mutex
+    nic: int
+    socket: int
+    news_fd: int
+    told: int
+
+
+class Pump(Record):
+    ports: int
+    port_count: int
+    descriptors: int  # one for `wake_fd`, then one for each port
+    wake_fd: int
+    inbound: int  # BATCH MmsgHdr records, each with one buffer
+    outbound: int
+    origin_ns: int
+    stopping: int
+    one: int  # what an eventfd is given
+    sink: int  # where one is read to
+    time: libc.Timespec
+
+
+_pump_at, _port_at, _descriptor_at = Pump.accessor(), Port.accessor(), libc.PollFd.accessor()
+_header_at, _vector_at = libc.MmsgHdr.accessor(), libc.IoVec.accessor()
+_ONE, _SINK = Pump.offset_of("one"), Pump.offset_of("sink")
 
 
 @inline
-def _now_ps(pump: Any) -> int:
-    time_ps: int = (libc.monotonic_ns(pump.time) - pump.origin_ns) * 1000
-    return time_ps
+def _now_ps(pump: Pump) -> int:
+    return (libc.monotonic_ns(pump.time) - pump.origin_ns) * 1000
 
 
 @kernel
-def _receive(pump: Any, port: Any) -> None:
+def _receive(pump: Pump, port: Port) -> None:
     for _ in range(_BATCHES_PER_TURN):
         count = libc.recvmmsg(port.socket, pump.inbound, BATCH, _MSG_DONTWAIT, 0)
         now_ps = _now_ps(pump)
         for index in range(count):
-            header = _header_at(pump.inbound + index * _MMSGHDR_BYTES)
+            header = _header_at(pump.inbound, index)
             api.receive(port.nic, _vector_at(header.vector).base, header.transferred & 0xFFFF, now_ps)
         if count < BATCH:
             return
 
 
 @kernel
-def _transmit(pump: Any, port: Any) -> None:
+def _transmit(pump: Pump, port: Port) -> None:
     for _ in range(_BATCHES_PER_TURN):
         now_ps, count = _now_ps(pump), 0
         while count < BATCH:
-            vector = _vector_at(_header_at(pump.outbound + count * _MMSGHDR_BYTES).vector)
+            vector = _vector_at(_header_at(pump.outbound, count).vector)
             vector.size = api.transmit(port.nic, vector.base, now_ps)
             if vector.size == 0:
                 break
             count += 1
         done = 0
         while done < count:
-            first = pump.outbound + done * _MMSGHDR_BYTES
+            first = record_address(_header_at(pump.outbound, done))
             # A frame that the kernel won't take, because the cable is down or lossy, is a lost frame.
             done += max(libc.sendmmsg(port.socket, first, count - done, _MSG_DONTWAIT | _MSG_NOSIGNAL), 1)
         if count < BATCH:
@@ -84,7 +86,7 @@ def _transmit(pump: Any, port: Any) -> None:
 
 
 @kernel
-def _serve(pump: Any, port: Any, descriptor: Any, now_ps: int) -> int:
+def _serve(pump: Pump, port: Port, descriptor: libc.PollFd, now_ps: int) -> int:
     """Give a port its turn, and tell when it needs the next."""
     descriptor.fd, descriptor.events = port.socket if port.nic else -1, _POLLIN
     if port.nic == 0:
@@ -109,8 +111,8 @@ def run(address: int) -> None:
     while not pump.stopping:
         count, due_ps, start_ps = pump.port_count, NEVER, _now_ps(pump)
         for index in range(count):
-            port = _port_at(pump.ports + index * _PORT_BYTES)
-            descriptor = _descriptor_at(pump.descriptors + (index + 1) * _POLLFD_BYTES)
+            port = _port_at(pump.ports, index)
+            descriptor = _descriptor_at(pump.descriptors, index + 1)
             libc.lock(record_address(port.mutex))
             due_ps = min(due_ps, _serve(pump, port, descriptor, start_ps))
             libc.unlock(record_address(port.mutex))

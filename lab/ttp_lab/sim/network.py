@@ -10,17 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ttp_lab.scenario import Scenario
-from ttp_lab.sim.core import agenda, engine
-from ttp_lab.sim.core.records import (
-    CERTAIN,
-    END,
-    HORIZON_PS,
-    NODE,
-    PAYLOAD,
-    PORT_READING,
-    TAPPED_BYTES,
-    WORLD,
-)
+from ttp_lab.sim.core import engine, event_queue
+from ttp_lab.sim.core.records import CERTAIN, HORIZON_PS, PAYLOAD, TAPPED_BYTES, End, Node, PortReading, World
 from ttp_lab.sim.nics import make_nics, set_nic_rate
 from ttp_native.memory import address_of, allocate
 from ttp_p4 import Program, ProgramError
@@ -83,11 +74,11 @@ class Network:
         end_counts = np.array([max(topology.ports[name], default=0) + 1 for name in names])
         sources = np.array([1 << (2 * count - 1).bit_length() for count in end_counts.tolist()])
         self.first_end = np.cumsum(end_counts) - end_counts
-        self._agendas = _filled(2 * int(sources.sum()), agenda.EMPTY)
-        self._due = _filled(len(names), agenda.EMPTY)
-        self.ends = allocate(END, int(end_counts.sum()))
-        self.nodes = allocate(NODE, len(names))
-        self.nodes["agenda"] = addresses(self._agendas, 2 * (np.cumsum(sources) - sources))
+        self._event_queues = _filled(2 * int(sources.sum()), event_queue.EMPTY)
+        self._due = _filled(len(names), event_queue.EMPTY)
+        self.ends = allocate(End, int(end_counts.sum()))
+        self.nodes = allocate(Node, len(names))
+        self.nodes["event_queue"] = addresses(self._event_queues, 2 * (np.cumsum(sources) - sources))
         self.nodes["sources"], self.nodes["end_count"] = sources, end_counts
         self.nodes["due"] = addresses(self._due, np.arange(len(names)))
         self.nodes["ends"] = addresses(self.ends, self.first_end)
@@ -129,7 +120,7 @@ class Network:
         self._long_frames = FramePool(_LONG_FRAMES, MAX_FRAME_BYTES)
         self._tapped = allocate(np.uint8, _TAPPED_ROOM)
         self._scratch = allocate(np.uint8, MIN_FRAME_BYTES)
-        self._world = allocate(WORLD)
+        self._world = allocate(World)
         self.address = address_of(self._world)
         self.world: Any = self._world[0]
         values = {
@@ -193,7 +184,7 @@ class Network:
         engine.inject(self.address, self._end_address(end), pool.address, data, left_ps)
 
     def _end_address(self, end: int) -> int:
-        return int(self.nodes["ends"].item(0)) + end * END.itemsize
+        return int(self.nodes["ends"].item(0)) + end * End.itemsize
 
     def set_loss(self, end: int, loss: float) -> None:
         """The share of what an end sends that is lost. With 1, so is what is on its way."""
@@ -249,8 +240,8 @@ class Network:
         self._past_events += old.counters["events"]["packets"]
 
     def read_ports(self) -> NDArray[Any]:
-        """A PORT_READING for each of `cable_ends`."""
-        readings = np.empty(self.cable_ends.shape, PORT_READING)
+        """A PortReading for each of `cable_ends`."""
+        readings = np.empty(self.cable_ends.shape, PortReading)
         engine.read_ports(
             address_of(self.ends), address_of(self.cable_ends), readings.size, address_of(readings)
         )

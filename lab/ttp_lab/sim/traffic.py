@@ -6,7 +6,7 @@ import numpy as np
 
 from ttp_lab.flows import Floats, Flows, Ints
 from ttp_lab.sim.core import engine
-from ttp_lab.sim.core.records import FLOW, START
+from ttp_lab.sim.core.records import Flow, Start
 from ttp_lab.sim.network import Network, addresses
 from ttp_native.memory import address_of, allocate
 from ttp_topologies.graph import host_mac
@@ -34,7 +34,7 @@ class Traffic:
     def __init__(self, network: Network, flows: Flows) -> None:
         self._network, self.flows = network, flows
         self._latencies = allocate(np.int64, len(flows.labels) * BUCKETS).reshape(-1, BUCKETS)
-        self._records = records = allocate(FLOW, len(flows))
+        self._records = records = allocate(Flow, len(flows))
         macs = np.array([host_mac(host) for host in range(network.topology.host_count)])
         port = first_plane(macs[flows.src], macs[flows.dst], flows.vc, len(network.topology.planes))
         records["source"] = addresses(network.ends, network.first_end[flows.src] + port)
@@ -52,7 +52,7 @@ class Traffic:
         flows, hosts = self.flows, self._network.topology.host_count
         room = np.bincount(np.concatenate([flows.src, flows.src[flows.wait_flow]]), minlength=hosts)
         firsts = np.cumsum(room) - room
-        self._starts = allocate(START, int(room.sum()) + 1)
+        self._starts = allocate(Start, int(room.sum()) + 1)
         self._network.nodes["starts"][:hosts] = addresses(self._starts, firsts)
         # A sorted list is a heap.
         free = np.flatnonzero(flows.needs == 0)

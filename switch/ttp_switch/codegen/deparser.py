@@ -4,7 +4,7 @@ from ttp_switch.codegen import hashes, primitives
 from ttp_switch.codegen.ir import Value, Variable
 from ttp_switch.codegen.packet import HeaderRef
 from ttp_switch.codegen.stage import Stage
-from ttp_switch.frames import FRAME
+from ttp_switch.frames import Frame
 from ttp_switch.program.document import unsupported, within
 from ttp_switch.program.headers import WORD_BYTES
 
@@ -23,7 +23,7 @@ def deparse(stage: Stage) -> None:
     distance = stage.assume(
         stage.minus(stage.address(data), stage.address(stage.frame.pointer), 64), 0, 2**31
     )
-    floor = stage.minus(FRAME.itemsize + WORD_BYTES, distance)
+    floor = stage.minus(Frame.itemsize + WORD_BYTES, distance)
     position = Variable(stage, 64, stage.context.get("parsed_bytes"))
 
     def current() -> Value:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ttp_switch.codegen.arithmetic import Arithmetic, limits
 from ttp_switch.codegen.ir import TRUE, Pointer, Record, Value
-from ttp_switch.frames import FRAME
+from ttp_switch.frames import Frame
 from ttp_switch.program.document import storage_bytes
 from ttp_switch.program.headers import Field, Header
 from ttp_switch.program.layout import Column, Region
@@ -32,7 +32,7 @@ class Stage(Arithmetic):
         self.program = program
         self.switch_record = Record(self, "%switch", SWITCH)
         self.context = Record(self, "%context", CONTEXT)
-        self.frame = Record(self, "%frame", FRAME)
+        self.frame = Record(self, "%frame", Frame.dtype)
         self.flags: Pointer = "%flags"
         self.images: Pointer = "%images"
         self.reads: set[Field] = set()

@@ -33,8 +33,8 @@ LANE = record(
 )
 NODE = record(switch=np.int64, digests_announced=np.int64, lanes=(LANE, PORT_COUNT))  # no pipeline: 0
 LOOP = record(
-    mutex=libc.MUTEX,
-    turnstile=libc.MUTEX,  # whoever waits for the mutex holds this, so that the other cannot starve it
+    mutex=libc.Mutex,
+    turnstile=libc.Mutex,  # whoever waits for the mutex holds this, so that the other cannot starve it
     running=np.int64,
     start_ns=np.int64,
     start_epoch_us=np.int64,
@@ -49,8 +49,8 @@ LOOP = record(
     to_python=mailbox.MAILBOX,  # frames for the CPU port, and empty letters that say "look at this switch"
     from_python=mailbox.MAILBOX,
     python_bell=np.int64,  # an eventfd
-    polled=(libc.POLLFD, 2),  # the loop's own eventfd, and the wire
-    scratch=libc.TIMESPEC,
+    polled=(libc.PollFd, 2),  # the loop's own eventfd, and the wire
+    scratch=libc.Timespec,
     interface_count=np.int64,
     input_count=np.int64,
     capture_count=np.int64,

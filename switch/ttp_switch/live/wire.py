@@ -53,8 +53,8 @@ WIRE = record(
     ring=np.int64,
     next_slot=np.int64,
     batched=np.int64,
-    messages=(libc.MMSGHDR, MAX_BATCH),
-    vectors=(libc.IOVEC, MAX_BATCH),
+    messages=(libc.MmsgHdr, MAX_BATCH),
+    vectors=(libc.IoVec, MAX_BATCH),
 )
 slot_at, wire_at = record_at(SLOT), record_at(WIRE)
 

@@ -1,14 +1,15 @@
 """Frames between two ports. Those on a cable form a list, in the order of their arrival."""
 
-from typing import Any
-
-from ttp_lab.sim.core import agenda
+from ttp_lab.sim.core import event_queue
 from ttp_lab.sim.core.records import (
     HOPS_MASK,
     HORIZON_PS,
     NEXT_ARRIVAL_TAG,
     TAPPED_BYTES,
     TRIP_TAG,
+    End,
+    Node,
+    World,
     end_at,
     node_at,
     tapped_at,
@@ -16,14 +17,14 @@ from ttp_lab.sim.core.records import (
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import copy, prefetch
 from ttp_switch import frames
-from ttp_switch.frames import LINE_BYTES, frame_at
+from ttp_switch.frames import LINE_BYTES, Frame, frame_at
 
 _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 _MIX = 0xBF58476D1CE4E5B9 - (1 << 64)
 
 
 @inline
-def prefetch_frame(world: Any, frame: int) -> None:
+def prefetch_frame(world: World, frame: int) -> None:
     frame = frame if frame else world.pool  # an address that is not mapped would cost a page walk each time
     prefetch(frame)
     prefetch(frame + world.data_offset)
@@ -31,14 +32,14 @@ def prefetch_frame(world: Any, frame: int) -> None:
 
 
 @kernel
-def _announce(end: Any, arrival_ps: int) -> None:
+def _announce(end: End, arrival_ps: int) -> None:
     node = node_at(end.node)
-    agenda.plan(node, 2 * end.number + 1, arrival_ps)
-    agenda.publish(node)
+    event_queue.plan(node, 2 * end.number + 1, arrival_ps)
+    event_queue.publish(node)
 
 
 @inline
-def append(end: Any, frame: int, arrival_ps: int) -> None:
+def append(end: End, frame: int, arrival_ps: int) -> None:
     """Put a frame on its way to an end."""
     frame_at(frame).next = 0
     frame_at(frame).tags[NEXT_ARRIVAL_TAG] = HORIZON_PS
@@ -54,17 +55,17 @@ def append(end: Any, frame: int, arrival_ps: int) -> None:
 
 
 @inline
-def take_arrival(world: Any, node: Any, end: Any, now_ps: int) -> int:
-    address: int = end.first
+def take_arrival(world: World, node: Node, end: End, now_ps: int) -> int:
+    address = end.first
     frame = frame_at(address)
     end.first = frame.next
     prefetch_frame(world, frame.next)
-    agenda.plan(node, 2 * end.number + 1, max(frame.tags[NEXT_ARRIVAL_TAG], now_ps))
+    event_queue.plan(node, 2 * end.number + 1, max(frame.tags[NEXT_ARRIVAL_TAG], now_ps))
     return address
 
 
 @inline
-def send(world: Any, end: Any, frame: int, now_ps: int, left_ps: int) -> None:
+def send(world: World, end: End, frame: int, now_ps: int, left_ps: int) -> None:
     """Carry away a frame whose last bit leaves an end at `left_ps`."""
     arrival_ps = max(left_ps + end.delay_ps, now_ps + world.lookahead_ps)
     trip = frame_at(frame).tags[TRIP_TAG] + 1
@@ -75,7 +76,7 @@ def send(world: Any, end: Any, frame: int, now_ps: int, left_ps: int) -> None:
 
 
 @kernel
-def _survives(world: Any, end: Any, frame: int, arrival_ps: int) -> bool:
+def _survives(world: World, end: End, frame: int, arrival_ps: int) -> bool:
     if _draw(end) < end.loss:
         _lose(end, frame)
         return False
@@ -87,23 +88,22 @@ def _survives(world: Any, end: Any, frame: int, arrival_ps: int) -> bool:
 
 
 @inline
-def _draw(end: Any) -> int:
+def _draw(end: End) -> int:
     """32 random bits. They depend on the frames sent while the end could lose some, and on no tap."""
     if end.loss:
         end.random += _GOLDEN
     mixed = (end.random ^ (end.random >> 30)) * _MIX
-    bits: int = ((mixed ^ (mixed >> 27)) * _MIX >> 32) & 0xFFFFFFFF
-    return bits
+    return ((mixed ^ (mixed >> 27)) * _MIX >> 32) & 0xFFFFFFFF
 
 
 @inline
-def _lose(sender: Any, frame: int) -> None:
+def _lose(sender: End, frame: int) -> None:
     sender.lost_frames[frame_at(frame).kind] += 1
     frames.give(frame)
 
 
 @inline
-def _tap(world: Any, end: Any, frame: Any, arrival_ps: int) -> None:
+def _tap(world: World, end: End, frame: Frame, arrival_ps: int) -> None:
     size = TAPPED_BYTES + (frame.held + 7 & -8)
     if world.tapped_bytes + size > world.tapped_room:
         world.untapped_frames += 1
@@ -118,7 +118,7 @@ def _tap(world: Any, end: Any, frame: Any, arrival_ps: int) -> None:
 
 
 @kernel
-def lose_in_flight(sender: Any) -> None:
+def lose_in_flight(sender: End) -> None:
     """Lose all that an end has sent and that has not arrived."""
     end = end_at(sender.peer)
     while end.first:

@@ -4,18 +4,13 @@ Time advances in windows of one lookahead. Within a window no node can affect an
 its events in turn while its state is in the cache. The result does not depend on where the windows fall.
 """
 
-from typing import Any
-
-from ttp_lab.sim.core import agenda, cables, hosts, starts, switches
+from ttp_lab.sim.core import cables, event_queue, hosts, starts, switches
 from ttp_lab.sim.core.records import (
-    END_BYTES,
-    FLOW_BYTES,
-    NODE_BYTES,
     OTHER,
-    PORT_READING_BYTES,
     SOURCE_BITS,
     TENANT_SHIFT,
     TRIP_TAG,
+    World,
     end_at,
     flow_at,
     node_at,
@@ -35,8 +30,8 @@ _TURNS_PER_CALL = 50_000
 
 
 @inline
-def _first_due_ps(world: Any) -> int:
-    key = agenda.EMPTY
+def _first_due_ps(world: World) -> int:
+    key = event_queue.EMPTY
     for index in range(world.node_count):
         key = min(key, load64(world.due + 8 * index))
     return key >> SOURCE_BITS
@@ -57,17 +52,17 @@ def advance(address: int, stop_ps: int) -> None:
         limit = world.now_ps << SOURCE_BITS
         for index in range(world.node_count):
             if load64(world.due + 8 * index) < limit:
-                node = node_at(world.nodes + index * NODE_BYTES)
+                node = node_at(world.nodes, index)
                 if node.switch:
                     switches.run_switch(world, node, limit)
                 else:
                     hosts.run_host(world, node, limit)
-                agenda.publish(node)
+                event_queue.publish(node)
                 turns += 1
 
 
 @entry_point
-def inject(address: int, end_address: int, pool: int, data: Any, left_ps: int) -> None:
+def inject(address: int, end_address: int, pool: int, data: bytes, left_ps: int) -> None:
     """A frame of Python's: from a host's end, which it has left at `left_ps`; or into a CPU port, now."""
     world, end = world_at(address), end_at(end_address)
     taken = frames.take(pool)
@@ -95,9 +90,9 @@ def open_links(address: int, count: int) -> None:
     """Start to open the TTP links of the first `count` flows."""
     world = world_at(address)
     for index in range(count):
-        flow = flow_at(world.flows + index * FLOW_BYTES)
+        flow = flow_at(world.flows, index)
         hosts.connect(flow, world.now_ps)
-        agenda.publish(node_at(end_at(flow.source).node))
+        event_queue.publish(node_at(end_at(flow.source).node))
 
 
 @entry_point
@@ -105,7 +100,7 @@ def is_opening(address: int, count: int) -> bool:
     """Whether any of those links has neither opened nor failed."""
     world = world_at(address)
     for index in range(count):
-        state = link_at(flow_at(world.flows + index * FLOW_BYTES).link).state
+        state = link_at(flow_at(world.flows, index).link).state
         if State.CLOSED.value < state < State.OPEN.value:
             return True
     return False
@@ -116,7 +111,7 @@ def plan_starts(address: int) -> None:
     """Call after filling the hosts' heaps of starts."""
     world = world_at(address)
     for index in range(world.node_count):
-        node = node_at(world.nodes + index * NODE_BYTES)
+        node = node_at(world.nodes, index)
         if not node.switch:
             starts.plan_first(node)
 
@@ -134,7 +129,7 @@ def abort_flows(address: int, count: int) -> None:
     """Close, at both ends, the TTP link of each of the first `count` flows that is under way."""
     world = world_at(address)
     for index in range(count):
-        flow = flow_at(world.flows + index * FLOW_BYTES)
+        flow = flow_at(world.flows, index)
         if flow.message.start_ps >= 0 and flow.message.end_ps == 0:
             sender, receiver = end_at(flow.source).nic, end_at(flow.destination).nic
             _abort(sender, flow.link, world.now_ps)
@@ -143,10 +138,10 @@ def abort_flows(address: int, count: int) -> None:
 
 @entry_point
 def read_ports(ends: int, indexes: int, count: int, readings: int) -> None:
-    """Fill a PORT_READING for each of `count` indexes of ends."""
+    """Fill a PortReading for each of `count` indexes of ends."""
     for place in range(count):
-        end = end_at(ends + load64(indexes + 8 * place) * END_BYTES)
-        reading = port_reading_at(readings + place * PORT_READING_BYTES)
+        end = end_at(ends, load64(indexes + 8 * place))
+        reading = port_reading_at(readings, place)
         reading.queue_frames, reading.sent_bytes = 0, end.sent_bytes
         reading.dropped_frames = end.lost_frames[0] + end.lost_frames[1]
         switch = node_at(end.node).switch

@@ -3,13 +3,10 @@
 No payload is stored. A PAYLOAD's tags say which bytes it stands for, and the receiver checks them.
 """
 
-from typing import Any
-
 from ttp_lab.flows import ACKED, RECEIVED
-from ttp_lab.sim.core import agenda, cables, starts
+from ttp_lab.sim.core import cables, event_queue, starts
 from ttp_lab.sim.core.records import (
     END_BYTES,
-    FLOW_BYTES,
     FLOW_TAG,
     OFFSET_TAG,
     OTHER,
@@ -17,6 +14,10 @@ from ttp_lab.sim.core.records import (
     SOURCE_BITS,
     TENANT_SHIFT,
     TRIP_TAG,
+    End,
+    Flow,
+    Node,
+    World,
     end_at,
     flow_at,
     node_at,
@@ -24,7 +25,7 @@ from ttp_lab.sim.core.records import (
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import record_address
 from ttp_switch import frames
-from ttp_switch.frames import frame_at
+from ttp_switch.frames import Frame, frame_at
 from ttpoe.core import api
 from ttpoe.core.records import link_at, nic_at
 from ttpoe.planes import has_tried_all, next_plane
@@ -34,23 +35,23 @@ _next_plane, _has_tried_all = inline(next_plane), inline(has_tried_all)
 
 
 @inline
-def _plan_nic(node: Any, end: Any, now_ps: int) -> None:
-    agenda.plan(node, 2 * end.number, max(api.next_time(end.nic), now_ps))
+def _plan_nic(node: Node, end: End, now_ps: int) -> None:
+    event_queue.plan(node, 2 * end.number, max(api.next_time(end.nic), now_ps))
 
 
 @kernel
-def _send(flow: Any, now_ps: int) -> None:
+def _send(flow: Flow, now_ps: int) -> None:
     link_at(flow.link).latency = flow.latency
     api.send(flow.link, record_address(flow), now_ps)
     end = end_at(flow.source)
     # Even a NIC with nothing to send gets a turn, to hand back a message that failed at once.
-    agenda.plan(node_at(end.node), 2 * end.number, now_ps)
+    event_queue.plan(node_at(end.node), 2 * end.number, now_ps)
 
 
 @kernel
-def _on_start(world: Any, node: Any, now_ps: int) -> None:
+def _on_start(world: World, node: Node, now_ps: int) -> None:
     code = starts.pop(node)
-    flow = flow_at(world.flows + (code >> 1) * FLOW_BYTES)
+    flow = flow_at(world.flows, code >> 1)
     if code & 1:
         _send(flow, now_ps)
     else:
@@ -61,7 +62,7 @@ def _on_start(world: Any, node: Any, now_ps: int) -> None:
 
 
 @inline
-def _on_data(world: Any, node: Any, frame: Any, size: int, now_ps: int) -> None:
+def _on_data(world: World, node: Node, frame: Frame, size: int, now_ps: int) -> None:
     flow, offset = flow_at(frame.tags[FLOW_TAG]), frame.tags[OFFSET_TAG]
     if offset == flow.received_bytes and end_at(flow.destination).node == record_address(node):
         flow.received_bytes += size
@@ -72,7 +73,7 @@ def _on_data(world: Any, node: Any, frame: Any, size: int, now_ps: int) -> None:
 
 
 @inline
-def _on_arrival(world: Any, node: Any, end: Any, now_ps: int) -> None:
+def _on_arrival(world: World, node: Node, end: End, now_ps: int) -> None:
     address = cables.take_arrival(world, node, end, now_ps)
     frame = frame_at(address)
     if frame.tags[TRIP_TAG] >> TENANT_SHIFT not in (0, node.tenant):
@@ -84,7 +85,7 @@ def _on_arrival(world: Any, node: Any, end: Any, now_ps: int) -> None:
 
 
 @inline
-def _on_departure(world: Any, node: Any, end: Any, now_ps: int) -> None:
+def _on_departure(world: World, node: Node, end: End, now_ps: int) -> None:
     address = frames.take(world.pool)
     frame, nic = frame_at(address), nic_at(end.nic)
     # With no frame to be had, the NIC must still run its timers; what it writes is lost.
@@ -107,7 +108,7 @@ def _on_departure(world: Any, node: Any, end: Any, now_ps: int) -> None:
 
 
 @kernel
-def connect(flow: Any, now_ps: int) -> None:
+def connect(flow: Flow, now_ps: int) -> None:
     """Give a flow its TTP link, which starts to open unless it exists. 0 if the NIC has no room."""
     end = end_at(flow.source)
     flow.link = api.open_link(end.nic, nic_at(end_at(flow.destination).nic).mac, 0, flow.vc, now_ps)
@@ -115,7 +116,7 @@ def connect(flow: Any, now_ps: int) -> None:
 
 
 @kernel
-def _change_plane(node: Any, flow: Any, now_ps: int) -> bool:
+def _change_plane(node: Node, flow: Flow, now_ps: int) -> bool:
     """Send what a failed TTP link left unacknowledged in the next plane. The receiver skips what it has."""
     message, planes = flow.message, node.end_count - 1
     flow.planes_tried = 1 if message.done_bytes else flow.planes_tried + 1
@@ -146,7 +147,7 @@ def _change_plane(node: Any, flow: Any, now_ps: int) -> bool:
 
 
 @kernel
-def _on_finished(world: Any, node: Any, flow: Any, now_ps: int) -> None:
+def _on_finished(world: World, node: Node, flow: Flow, now_ps: int) -> None:
     if not flow.message.failure:
         starts.fire(world, node, 2 * flow.message.tag + ACKED, now_ps)
     elif node.end_count > 2 and _change_plane(node, flow, now_ps):
@@ -155,14 +156,14 @@ def _on_finished(world: Any, node: Any, flow: Any, now_ps: int) -> None:
 
 
 @kernel
-def run_host(world: Any, node: Any, limit: int) -> None:
+def run_host(world: World, node: Node, limit: int) -> None:
     """Handle the events whose keys are below the limit."""
     while True:
-        key = agenda.first_key(node)
+        key = event_queue.first_key(node)
         if key >= limit:
             return
-        now_ps, source = key >> SOURCE_BITS, key & agenda.SOURCE_MASK
-        end = end_at(node.ends + (source >> 1) * END_BYTES)
+        now_ps, source = key >> SOURCE_BITS, key & event_queue.SOURCE_MASK
+        end = end_at(node.ends, source >> 1)
         if source & 1:
             _on_arrival(world, node, end, now_ps)
         elif source != starts.SOURCE:

@@ -1,40 +1,38 @@
 """When flows start. Each host keeps a heap of its own flows' starts, and of the events they wait for."""
 
-from typing import Any
-
-from ttp_lab.sim.core import agenda
-from ttp_lab.sim.core.records import FLOW_BYTES, HORIZON_PS, START_BYTES, end_at, flow_at, node_at, start_at
+from ttp_lab.sim.core import event_queue
+from ttp_lab.sim.core.records import HORIZON_PS, Node, Start, World, end_at, flow_at, node_at, start_at
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import load64, record_address
 
-#: A host has no port 0, so its departures' place in the agenda is free.
+#: A host has no port 0, so its departures' place in the event queue is free.
 SOURCE = 0
 
 
 @inline
-def _entry(node: Any, place: int) -> Any:
-    return start_at(node.starts + place * START_BYTES)
+def _entry(node: Node, place: int) -> Start:
+    return start_at(node.starts, place)
 
 
 @inline
-def _precedes(time_ps: int, code: int, other: Any) -> bool:
-    return bool(time_ps < other.time_ps or (time_ps == other.time_ps and code < other.code))
+def _precedes(time_ps: int, code: int, other: Start) -> bool:
+    return time_ps < other.time_ps or (time_ps == other.time_ps and code < other.code)
 
 
 @inline
-def _put(node: Any, place: int, time_ps: int, code: int) -> None:
+def _put(node: Node, place: int, time_ps: int, code: int) -> None:
     entry = _entry(node, place)
     entry.time_ps, entry.code = time_ps, code
 
 
 @kernel
-def plan_first(node: Any) -> None:
-    agenda.plan(node, SOURCE, _entry(node, 0).time_ps if node.start_count else HORIZON_PS)
-    agenda.publish(node)
+def plan_first(node: Node) -> None:
+    event_queue.plan(node, SOURCE, _entry(node, 0).time_ps if node.start_count else HORIZON_PS)
+    event_queue.publish(node)
 
 
 @kernel
-def push(world: Any, node: Any, time_ps: int, code: int) -> None:
+def push(world: World, node: Node, time_ps: int, code: int) -> None:
     place = node.start_count
     node.start_count += 1
     world.pending += 1
@@ -47,9 +45,9 @@ def push(world: Any, node: Any, time_ps: int, code: int) -> None:
 
 
 @kernel
-def pop(node: Any) -> int:
+def pop(node: Node) -> int:
     """The first entry's code. It counts as pending until `settle`."""
-    first: int = _entry(node, 0).code
+    first = _entry(node, 0).code
     node.start_count -= 1
     last = _entry(node, node.start_count)
     time_ps, code, place = last.time_ps, last.code, 0
@@ -68,7 +66,7 @@ def pop(node: Any) -> int:
 
 
 @kernel
-def settle(world: Any, now_ps: int) -> None:
+def settle(world: World, now_ps: int) -> None:
     """One pending thing is over. The engine stops after the last."""
     world.pending -= 1
     world.last_event_ps = max(world.last_event_ps, now_ps)
@@ -77,10 +75,10 @@ def settle(world: Any, now_ps: int) -> None:
 
 
 @kernel
-def fire(world: Any, here: Any, event: int, now_ps: int) -> None:
+def fire(world: World, here: Node, event: int, now_ps: int) -> None:
     """Tell the flows that wait for an event. Other hosts may already be a lookahead further on."""
     for place in range(load64(world.first_waiter + 8 * event), load64(world.first_waiter + 8 * event + 8)):
         waiter = load64(world.waiters + 8 * place)
-        host = end_at(flow_at(world.flows + waiter * FLOW_BYTES).source).node
+        host = end_at(flow_at(world.flows, waiter).source).node
         news_ps = now_ps if host == record_address(here) else now_ps + world.lookahead_ps
         push(world, node_at(host), news_ps, 2 * waiter)

@@ -4,9 +4,7 @@ Port n has two sources: 2n for its next departure, 2n + 1 for its next arrival. 
 source in its low bits, so ties always fall the same way.
 """
 
-from typing import Any
-
-from ttp_lab.sim.core.records import HORIZON_PS, SOURCE_BITS
+from ttp_lab.sim.core.records import HORIZON_PS, SOURCE_BITS, Node
 from ttp_native.jit import inline
 from ttp_native.memory import load64, store64
 
@@ -15,14 +13,14 @@ SOURCE_MASK = (1 << SOURCE_BITS) - 1
 
 
 @inline
-def first_key(node: Any) -> int:
-    return load64(node.agenda + 8)
+def first_key(node: Node) -> int:
+    return load64(node.event_queue + 8)
 
 
 @inline
-def plan(node: Any, source: int, time_ps: int) -> None:
+def plan(node: Node, source: int, time_ps: int) -> None:
     """Set the time of a source's next event."""
-    tree, place = node.agenda, node.sources + source
+    tree, place = node.event_queue, node.sources + source
     key = min(time_ps, HORIZON_PS) << SOURCE_BITS | source
     store64(tree + 8 * place, key)
     while place > 1:
@@ -32,6 +30,6 @@ def plan(node: Any, source: int, time_ps: int) -> None:
 
 
 @inline
-def publish(node: Any) -> None:
+def publish(node: Node) -> None:
     """Let the engine's scan see the node's first event."""
     store64(node.due, first_key(node))
