@@ -20,7 +20,7 @@ from rich.progress import track
 
 from benchmarks import live_fabrics
 from ttp_lab import api
-from ttp_lab.result import Result
+from ttp_lab.results.result import Result
 from ttp_lab.sim.fabric import SimFabric
 
 FIRST_SEED = 101  # tuning used 1 to 8

@@ -21,8 +21,8 @@ from ttp_controller.requests import Read, Request, Write
 from ttp_controller.transport import Transport
 from ttp_lab import api
 from ttp_lab.faults import Fault, FaultKind
-from ttp_lab.live import fabric as live_fabric
-from ttp_lab.live import state
+from ttp_lab.live.fabric import owner as live_fabric
+from ttp_lab.live.system import state
 from ttp_lab.sim.fabric import SimFabric
 from ttp_p4 import load
 from ttp_topologies.graph import host_mac

@@ -9,8 +9,8 @@ import numpy as np
 
 from ttp_lab import api
 from ttp_lab.cli.demo import TYPICAL_SEED
-from ttp_lab.demo.story import ROUTINGS, STEPS
-from ttp_lab.demo.summary import bystander_share
+from ttp_lab.cli.demo.story import ROUTINGS, STEPS
+from ttp_lab.cli.demo.summary import bystander_share
 from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
 
 COLUMNS = ("bystanders, ecmp", "incast, ecmp", "bystanders, adaptive", "incast, adaptive")

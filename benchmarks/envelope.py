@@ -17,9 +17,9 @@ from benchmarks.envelope_draws import Draw, draw
 from ttp_lab.faults import FaultKind
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.garbage import collected_apart
-from ttp_lab.measurements import Observer
-from ttp_lab.result import Result
-from ttp_lab.scenario import Scenario
+from ttp_lab.results.measurements import Observer
+from ttp_lab.results.result import Result
+from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 from ttp_topologies.distances import Distances

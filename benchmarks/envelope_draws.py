@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
-from ttp_lab.experiment import Description, prepare_described
-from ttp_lab.scenario import Scenario
+from ttp_input.errors import InputError
+from ttp_input.table import Table
+from ttp_lab.scenario.model import Scenario
+from ttp_lab.scenario.prepare import Description, prepare_described
 from ttp_topologies.described import describe
 from ttp_topologies.distances import Distances
-from ttp_topologies.errors import InputError
 from ttp_topologies.graph import MAX_BUFFER_FRAMES, Topology
-from ttp_topologies.table import Table
 from ttpoe.wire import FULL_FRAME_BITS
 
 RATES_BPS = [gbps * 10**9 for gbps in (25, 50, 100, 200, 400, 800)]

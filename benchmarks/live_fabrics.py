@@ -17,12 +17,16 @@ from typing import Any
 
 import numpy as np
 
-from ttp_lab import api, targets
+from ttp_lab import api
 from ttp_lab.flows import Flows
-from ttp_lab.live import calibration, control, fabric, hosts, joined, needs, processor, state
-from ttp_lab.live.running import Running
-from ttp_lab.measurements import Observer
-from ttp_lab.result import Result
+from ttp_lab.live.controller import control
+from ttp_lab.live.fabric.owner import started
+from ttp_lab.live.fabric.running import Running
+from ttp_lab.live.run import calibration, hosts, joined
+from ttp_lab.live.system import needs, processor, state
+from ttp_lab.results.measurements import Observer
+from ttp_lab.results.result import Result
+from ttp_lab.runner import targets
 from ttp_topologies.clos import fat_tree
 from ttp_topologies.graph import Topology
 from ttp_topologies.load import load
@@ -60,7 +64,7 @@ def last_s(result: Result) -> float:
 @contextmanager
 def fabric_up(target: str, topology: Topology = K4) -> Iterator[Running]:
     scenario = api.prepare("permutation", target=target, topology=topology)
-    with fabric.started(scenario, state.private_name("benchmark"), lambda _: None) as owner:
+    with started(scenario, state.private_name("benchmark"), lambda _: None) as owner:
         yield owner.running()
 
 

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ttp_controller import reports
-from ttp_lab import briefing
 from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
 from ttp_lab.dashboard.replay import Replay
-from ttp_lab.experiment import prepare
 from ttp_lab.garbage import collected_apart
-from ttp_lab.measurements import Observer
-from ttp_lab.result import Result
-from ttp_lab.scenario import Scenario
+from ttp_lab.results.measurements import Observer
+from ttp_lab.results.result import Result
+from ttp_lab.scenario import controller_config
+from ttp_lab.scenario.model import Scenario
+from ttp_lab.scenario.prepare import prepare
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 
@@ -41,7 +41,7 @@ class Times(NamedTuple):
 
 @collected_apart()
 def timed(scenario: Scenario, folder: Path | None) -> Times:
-    for remembered in (reports._hop, reports._link, briefing._passage):
+    for remembered in (reports._hop, reports._link, controller_config._passage):
         remembered.cache_clear()  # as in a new process
     start_s = time.process_time()
     fabric = SimFabric(scenario)

@@ -12,10 +12,10 @@ import numpy as np
 
 from ttp_lab.faults import Fault, FaultKind
 from ttp_lab.flows import PS_PER_S, Flows
-from ttp_lab.measurements import Observer
-from ttp_lab.result import Result
-from ttp_lab.scenario import Scenario, Tenant
-from ttp_lab.schedule import random_faults
+from ttp_lab.results.measurements import Observer
+from ttp_lab.results.result import Result
+from ttp_lab.scenario.fault_schedule import random_faults
+from ttp_lab.scenario.model import Scenario, Tenant
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 from ttp_topologies.graph import host_mac

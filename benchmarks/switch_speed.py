@@ -24,10 +24,11 @@ from benchmarks.switch_load import BareRelay, offer
 from tests.differential import bmv2
 from tests.differential.recording import Recording, recorded_leaf
 from tests.p4runtime.client import Client
-from ttp_lab.experiment import prepare
-from ttp_lab.live import fabric, needs, state
-from ttp_lab.live.lone import LoneSwitch, lone_switch
-from ttp_lab.live.switches import CPU_PORT, PRIORITY_QUEUES
+from ttp_lab.live.fabric.owner import started
+from ttp_lab.live.network.lone import LoneSwitch, lone_switch
+from ttp_lab.live.switches.plan import CPU_PORT, PRIORITY_QUEUES
+from ttp_lab.live.system import needs, state
+from ttp_lab.scenario.prepare import prepare
 
 PROGRAM = ttp_p4.load()
 TTPFABRIC = [sys.executable, "-m", "ttp_lab.cli"]
@@ -155,7 +156,7 @@ def veths(leaf: Recording, flags: argparse.Namespace) -> None:
 
 
 def idle(_leaf: Recording, flags: argparse.Namespace) -> None:
-    with fabric.started(
+    with started(
         prepare("permutation", target="embedded"), state.private_name("idle"), lambda _: None
     ) as owner:
         time.sleep(3)

@@ -7,12 +7,12 @@ pandas.DataFrame(result.flow_table())
 from pathlib import Path
 from typing import Any
 
-from ttp_lab.experiment import prepare
-from ttp_lab.grid import compare
-from ttp_lab.measurements import Observer
-from ttp_lab.output import run_into
-from ttp_lab.result import Result
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
+from ttp_lab.results.measurements import Observer
+from ttp_lab.results.result import Result
+from ttp_lab.runner.grid import compare
+from ttp_lab.runner.output import run_into
+from ttp_lab.scenario.prepare import prepare
 
 __all__ = ["InputError", "Observer", "Result", "compare", "prepare", "run"]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from ttp_input.units import format_rate
 from ttp_lab.flows import Ints
 from ttp_topologies.graph import Topology
-from ttp_topologies.units import format_rate
 
 #: In place of a cable's index: the fabric cable that has carried the most bytes in this step.
 #: A repair takes it to mean the one that was last chosen so.

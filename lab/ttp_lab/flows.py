@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
 from ttpoe.wire import DATA_VC
 
 Ints = NDArray[np.int64]

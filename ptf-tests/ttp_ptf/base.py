@@ -9,7 +9,7 @@ from pathlib import Path
 from ptf.base_tests import BaseTest
 from ptf.testutils import test_param_get
 
-from ttp_lab.live import lone
+from ttp_lab.live.network import lone
 from ttp_ptf import frames, layout
 from ttp_ptf.client import Client
 from ttp_ptf.program import Drop, Event

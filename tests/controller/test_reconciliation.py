@@ -8,7 +8,7 @@ from tests.controller.fabrics import booted, cause, permutation, restart, said, 
 from ttp_controller.pipeline import Pipeline, Settings
 from ttp_lab import api
 from ttp_lab.faults import FaultKind
-from ttp_lab.scenario import Tenant
+from ttp_lab.scenario.model import Tenant
 from ttp_p4.program import JSON_NAME, P4INFO_NAME
 
 PIPELINE = Pipeline(ttp_p4.load())

@@ -10,7 +10,7 @@ from ttp_controller.pipeline import GROUPS
 from ttp_controller.transport import Transport
 from ttp_lab.faults import FaultKind
 from ttp_lab.flows import Flows
-from ttp_lab.scenario import Scenario, Tenant
+from ttp_lab.scenario.model import Scenario, Tenant
 from ttp_lab.sim.fabric import SimFabric
 from ttp_switch.p4runtime.errors import P4RuntimeError
 from ttp_topologies.graph import host_mac

@@ -20,8 +20,8 @@ from ttp_controller.config import Options, PortSpec, SwitchSpec
 from ttp_controller.core import Controller
 from ttp_controller.transport import Transport
 from ttp_lab.flows import Flows
-from ttp_lab.live.control_plans import of_own_switches
-from ttp_lab.scenario import Scenario
+from ttp_lab.live.controller.control_plans import of_own_switches
+from ttp_lab.scenario.model import Scenario
 from ttp_topologies.load import load
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="live switches need Linux")

@@ -9,8 +9,8 @@ from ttp_controller.config import ConfigError
 from ttp_controller.core import Controller
 from ttp_lab.faults import FaultKind
 from ttp_lab.flows import Flows
-from ttp_lab.live import control_plans
-from ttp_lab.scenario import Scenario
+from ttp_lab.live.controller import control_plans
+from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.fabric import SimFabric
 from ttp_topologies.graph import host_mac
 from ttp_topologies.load import load

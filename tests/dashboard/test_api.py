@@ -12,11 +12,11 @@ from tests.dashboard.served import PATIENCE_S, SHAPE, served_fabric
 from tests.scenario.command import ttpfabric
 from tests.support import eventually
 from ttp_controller.reports import decode_report
+from ttp_input.errors import InputError
 from ttp_lab.faults import Fault, FaultKind
 from ttp_lab.observe.outlets import TOKEN_VARIABLE, Address, Outlets
-from ttp_lab.observe.questions import DISCARD_REASONS
-from ttp_lab.scenario import Tenant
-from ttp_topologies.errors import InputError
+from ttp_lab.observe.queries import DISCARD_REASONS
+from ttp_lab.scenario.model import Tenant
 from ttp_topologies.graph import host_mac
 
 ODD_NAME = 'a "job" \\ [red]<b>{x}'

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from tests.scenario.command import ttpfabric
+from ttp_input.errors import InputError
 from ttp_lab import api
 from ttp_lab.dashboard import page, recorder
 from ttp_lab.dashboard.page import read_replay
-from ttp_topologies.errors import InputError
 
 INCAST = {"topology": "fat-tree:k=4", "size": "400KB", "steps": 2, "seed": 1}
 

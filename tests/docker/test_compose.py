@@ -7,7 +7,7 @@ import pytest
 
 from tests.docker.project import Project, base_image
 from tests.support import eventually
-from ttp_lab.live.ptf import known_tests
+from ttp_lab.cli.ptf.suite import known_tests
 
 BASES = {"bmv2": "BMV2", "embedded": "DEBIAN"}
 PLACEMENTS_OF_FIRST_SWITCH = """

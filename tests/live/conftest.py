@@ -2,7 +2,7 @@ import tempfile
 
 import pytest
 
-from ttp_lab.live import state
+from ttp_lab.live.system import state
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import command, ttpfabric
-from ttp_lab.live import needs, processes, state
-from ttp_lab.live.running import find
+from ttp_lab.live.fabric.running import find
+from ttp_lab.live.system import needs, processes, state
 
 # Slow enough for any machine, with timeouts of a fraction of a second.
 CABLES = {"embedded": "rate=2M,delay=100us,buffer=16", "bmv2": "rate=600k,delay=300us,buffer=8"}

@@ -1,7 +1,7 @@
 """Numbers that one part states without asking another must be the other's too."""
 
 import ttp_p4
-from ttp_lab.live.switches import CPU_PORT, PRIORITY_QUEUES
+from ttp_lab.live.switches.plan import CPU_PORT, PRIORITY_QUEUES
 from ttp_topologies.graph import MAX_PORT
 
 

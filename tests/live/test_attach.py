@@ -11,7 +11,7 @@ import pytest
 
 from tests.live.support import ON_EMBEDDED, SMALL, up
 from tests.support import PATIENCE_S, command, eventually, ttpfabric
-from ttp_lab.live.namespace import Namespace
+from ttp_lab.live.system.namespace import Namespace
 from ttp_topologies.graph import host_ip, host_mac
 from ttpoe.wire import format_mac
 

@@ -7,14 +7,14 @@ import pytest
 
 from tests.live.support import ON_EMBEDDED
 from tests.support import eventually
-from ttp_lab.live import processes, state
+from ttp_lab.live.system import processes, state
 
 pytestmark = [ON_EMBEDDED, pytest.mark.skipif(not shutil.which("iperf3"), reason="iperf3 is not installed")]
 
 
 @pytest.fixture
 def net(monkeypatch, tmp_path):
-    from ttp_lab.live import nodes
+    from ttp_lab.live.network import nodes
 
     monkeypatch.setattr(state, "state_root", lambda: tmp_path)
     with state.claim("iperf") as claim, nodes.network(claim) as net:

@@ -20,7 +20,7 @@ from tests.live.support import (
     up,
 )
 from tests.support import PATIENCE_S, command, eventually, ttpfabric
-from ttp_lab.live import processes, state
+from ttp_lab.live.system import processes, state
 from ttp_native.cache import cache_root
 
 TINY = "leaf-spine:leaves=1,spines=1,hosts=2"

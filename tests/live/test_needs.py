@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ttp_lab.live import needs
+from ttp_lab.live.system import needs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="live fabrics need Linux")
 

@@ -8,7 +8,7 @@ import pytest
 import ttp_p4
 from tests.live.support import SMALL, needs_target, up
 from tests.support import command, eventually
-from ttp_lab.live import control
+from ttp_lab.live.controller import control
 from ttp_p4.program import JSON_NAME, P4INFO_NAME
 
 ETHER_TYPE = 0x1234

@@ -11,9 +11,9 @@ from finsy.proto import p4r, p4r_grpc
 from tests.p4runtime.test_server import certificate
 from tests.support import PATIENCE_S, command, eventually, ttpfabric
 from ttp_controller.config import Tenant
-from ttp_lab.experiment import prepare_fabric
-from ttp_lab.live import control_plans, tls
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
+from ttp_lab.live.controller import control_plans, tls
+from ttp_lab.scenario.prepare import prepare_fabric
 
 TOPOLOGY = "leaf-spine:leaves=1,spines=1,hosts=2"
 

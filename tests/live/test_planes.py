@@ -9,7 +9,7 @@ import pytest
 from tests.live.support import TARGETS, up
 from tests.live.test_runs import assert_all_arrived, assert_stops_in_time, run, size_for
 from tests.support import eventually, ttpfabric
-from ttp_lab.live import control
+from ttp_lab.live.controller import control
 
 
 @pytest.fixture(scope="module", params=TARGETS)

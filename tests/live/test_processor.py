@@ -8,8 +8,9 @@ import pytest
 
 from tests.live.support import ON_EMBEDDED, SMALL
 from tests.support import ttpfabric
-from ttp_lab.live import calibration, processor
-from ttp_lab.live.processor import ThreadTime, Use
+from ttp_lab.live.run import calibration
+from ttp_lab.live.system import processor
+from ttp_lab.live.system.processor import ThreadTime, Use
 from ttp_topologies.load import load
 
 

@@ -13,9 +13,11 @@ from scapy.utils import rdpcap
 
 from tests.live.support import SMALL, TARGETS, up
 from tests.support import PATIENCE_S, command, eventually
-from ttp_lab.live import breaking, control, hosts, joined, processor
+from ttp_lab.live.controller import control
 from ttp_lab.live.errors import LiveError
-from ttp_lab.measurements import Observer
+from ttp_lab.live.run import hosts, joined, single_fault
+from ttp_lab.live.system import processor
+from ttp_lab.results.measurements import Observer
 from ttpoe.decode import decode_frame
 
 
@@ -127,9 +129,9 @@ def test_a_scheduled_drain_moves_a_flow_and_loses_nothing(fabric, tmp_path):
 
 def test_a_host_that_comes_back_does_not_mend_its_cut_cable(fabric):
     for kind, part in (("cable_down", "h0-leaf0"), ("host_down", "h0"), ("host_up", "h0")):
-        breaking.play(fabric.running, {"kind": kind, kind.partition("_")[0]: part}, print)
+        single_fault.play(fabric.running, {"kind": kind, kind.partition("_")[0]: part}, print)
     assert "DORMANT" in fabric.layout.namespace("h0").run("ip", "link", "show", "h0-eth0")
-    breaking.play(fabric.running, {"kind": "cable_up", "cable": "h0-leaf0"}, print)
+    single_fault.play(fabric.running, {"kind": "cable_up", "cable": "h0-leaf0"}, print)
     assert "DORMANT" not in fabric.layout.namespace("h0").run("ip", "link", "show", "h0-eth0")
 
 
@@ -161,7 +163,7 @@ def test_a_standby_takes_over_from_a_killed_controller_and_writes_nothing(fabric
             fabric("fault", "controller_kill")
             assert standby.wait(PATIENCE_S) == 128 + signal.SIGKILL
             with pytest.raises(LiveError, match=r"spine0 is not drained: .* has no controller"):
-                breaking.play(fabric.running, {"kind": "switch_drain", "switch": "spine0"}, print)
+                single_fault.play(fabric.running, {"kind": "switch_drain", "switch": "spine0"}, print)
         finally:
             standby.terminate()
     fabric("fault", "controller_start")

@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import eventually, ttpfabric
-from ttp_lab.live import control, needs, processes, rpc, running, state
+from ttp_lab.live.controller import control
 from ttp_lab.live.errors import LiveError
-from ttp_lab.live.running import find
+from ttp_lab.live.fabric import running
+from ttp_lab.live.fabric.running import find
+from ttp_lab.live.system import needs, processes, rpc, state
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="live fabrics need Linux")
 

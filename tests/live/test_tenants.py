@@ -6,9 +6,9 @@ import pytest
 
 from tests.live.support import ON_EMBEDDED, up
 from tests.live.test_runs import assert_all_arrived, run
+from ttp_input.errors import InputError
 from ttp_lab.faults import Fault, FaultKind
-from ttp_lab.live import joined
-from ttp_topologies.errors import InputError
+from ttp_lab.live.run import joined
 from ttp_topologies.graph import host_mac
 from ttpoe.wire import format_mac
 

@@ -18,7 +18,7 @@ from tests import support
 from tests.p4runtime import messages as m
 from tests.p4runtime.client import Client
 from tests.p4runtime.messages import delete, entry, exact, frame, insert, modify
-from ttp_lab.live.namespace import Namespace
+from ttp_lab.live.system.namespace import Namespace
 
 if sys.platform != "linux":
     pytest.skip("live switches need Linux", allow_module_level=True)

@@ -9,7 +9,7 @@ from tests.live_switch.commands import switch_process
 from tests.p4runtime import messages as m
 from tests.p4runtime.client import Client
 from tests.support import PATIENCE_S, ttpfabric
-from ttp_lab.shell.program import ShellError, shell_environment, shell_python
+from ttp_lab.cli.shell.program import ShellError, shell_environment, shell_python
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="live switches need Linux")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ttpfabric
-from ttp_lab.live import needs
+from ttp_lab.live.system import needs
 from ttp_p4.program import BUILT_IN, JSON_NAME, P4INFO_NAME
 
 CAPTURES = Path(__file__).parents[1] / "endpoint" / "captures"

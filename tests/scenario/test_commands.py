@@ -13,7 +13,7 @@ import pytest
 from tests.scenario.command import read_csv, ttpfabric
 from tests.support import command
 from ttp_lab import api
-from ttp_lab.experiment import BUILT_IN
+from ttp_lab.scenario.prepare import BUILT_IN
 from ttp_lab.sim.fabric import SimFabric
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -133,7 +133,7 @@ def test_compare_refuses_a_bad_combination_before_running_a_good_one(tmp_path, c
 
 
 def test_help_and_the_printing_of_answers_import_nothing_heavy():
-    code = "import sys, ttp_lab.cli, ttp_lab.observe.printing, ttp_lab.dashboard.page; print(*sys.modules)"
+    code = "import sys, ttp_lab.cli, ttp_lab.cli.printing, ttp_lab.dashboard.page; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "typer" in modules
     assert not modules & {"numpy", "numba", "networkx", "distributed", "matplotlib", "finsy", "scapy"}

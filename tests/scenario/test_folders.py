@@ -11,8 +11,8 @@ import pytest
 
 from tests.scenario.command import ttpfabric
 from ttp_lab import api
-from ttp_lab.earlier import RUN_FILES
-from ttp_lab.staging import drafting
+from ttp_lab.runner.earlier import RUN_FILES
+from ttp_lab.runner.staging import drafting
 
 SMALL = ("permutation", "--size", "20KB")
 COMMANDS = {

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 
 from tests.topologies.saved import SHEETS, WAYS, damaged
-from ttp_lab.experiment import prepare
+from ttp_input.errors import InputError
 from ttp_lab.flows import ACKED, RECEIVED
-from ttp_topologies.errors import InputError
+from ttp_lab.scenario.prepare import prepare
 
 MATRIX = """Nodes 20
 Connections 6

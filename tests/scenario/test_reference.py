@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from ttp_lab import settings
-from ttp_lab.experiment import prepare
 from ttp_lab.faults import FaultKind
-from ttp_lab.workloads.catalog import COMMON, KINDS
+from ttp_lab.scenario import settings
+from ttp_lab.scenario.prepare import prepare
+from ttp_lab.scenario.workloads.catalog import COMMON, KINDS
 from ttp_topologies.load import load
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -6,15 +6,15 @@ import json
 import numpy as np
 import pytest
 
-from ttp_lab import grid
+from ttp_input.errors import InputError
 from ttp_lab.cli.options import varied
 from ttp_lab.flows import Flows
-from ttp_lab.measurements import FrameCounts, Measurements
-from ttp_lab.result import Result
-from ttp_lab.scenario import Scenario
-from ttp_lab.tables import ROWS_AT_ONCE, records, write_columns_csv, write_csv, write_json
+from ttp_lab.results.measurements import FrameCounts, Measurements
+from ttp_lab.results.result import Result
+from ttp_lab.results.tables import ROWS_AT_ONCE, records, write_columns_csv, write_csv, write_json
+from ttp_lab.runner import grid
+from ttp_lab.scenario.model import Scenario
 from ttp_topologies.clos import fat_tree
-from ttp_topologies.errors import InputError
 
 FLOWS = Flows.joined([Flows.of([4, 5], 0, 1000, label="a"), Flows.of(6, 1, 500, label="b")])
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 
 from tests.topologies.saved import WAYS, damaged
-from ttp_lab.experiment import prepare
+from ttp_input.errors import InputError
 from ttp_lab.faults import ORDERS, FaultKind
 from ttp_lab.flows import ACKED, RECEIVED
-from ttp_lab.scenario import Tenant
-from ttp_topologies.errors import InputError
+from ttp_lab.scenario.model import Tenant
+from ttp_lab.scenario.prepare import prepare
 
 SCENARIO = """version = 1
 routing = "ecmp"

@@ -13,10 +13,11 @@ from distributed import Client
 
 from tests.scenario.command import read_csv, ttpfabric
 from tests.support import PATIENCE_S, command, eventually
-from ttp_lab import api, grid
-from ttp_lab.output import results_in
-from ttp_lab.sweep.cluster import connect
-from ttp_lab.sweep.runner import Sweep
+from ttp_lab import api
+from ttp_lab.runner import grid
+from ttp_lab.runner.output import results_in
+from ttp_lab.runner.sweep.cluster import connect
+from ttp_lab.runner.sweep.runner import Sweep
 
 TINY = {"topology": "leaf-spine:leaves=2,spines=2,hosts=2", "size": "100KB"}
 TINY_OPTIONS = "--topology", TINY["topology"], "--size", TINY["size"]
@@ -127,7 +128,7 @@ def test_the_local_cluster_listens_only_on_loopback_and_ends_with_the_sweep():
 
 
 def test_a_scheduler_that_is_not_there_is_bad_input(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("ttp_lab.sweep.cluster.CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("ttp_lab.runner.sweep.cluster.CONNECT_TIMEOUT_S", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"

@@ -8,7 +8,7 @@ import pytest
 from tests.scenario.command import read_csv, ttpfabric
 from ttp_lab import api
 from ttp_lab.dashboard.page import read_replay
-from ttp_lab.live.traffic import carried
+from ttp_lab.live.run.traffic import carried
 
 ENDLESS = "Nodes 2\nConnections 1\n0->1 start 0 size 0\n"
 TERABYTE = "1\n0 1 3 100 1000000000000 0.001\n"

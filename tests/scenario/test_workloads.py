@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ttp_lab.contents import Contents
-from ttp_lab.experiment import BUILT_IN, prepare
+from ttp_input.errors import InputError
 from ttp_lab.faults import BUSIEST, FaultKind
 from ttp_lab.flows import ACKED, RECEIVED, Merge
-from ttp_topologies.errors import InputError
+from ttp_lab.live.run.contents import Contents
+from ttp_lab.scenario.prepare import BUILT_IN, prepare
 
 
 def of_label(flows, label):

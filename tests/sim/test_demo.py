@@ -5,10 +5,10 @@ import re
 import pytest
 from typer.testing import CliRunner
 
+from ttp_input.units import format_rate
 from ttp_lab import api
 from ttp_lab.cli import app
-from ttp_lab.demo import screen
-from ttp_topologies.units import format_rate
+from ttp_lab.cli.demo import screen
 
 
 def demo(folder, *arguments):

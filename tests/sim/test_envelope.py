@@ -82,7 +82,9 @@ def test_hpcc_reads_only_its_own_links_feedback():
 
 @pytest.mark.parametrize("cables", ["rate=100G", "rate=800G", "rate=25G,delay=20us"])
 def test_hpcc_fills_a_shared_cable_on_any_fabric(cables):
-    result = api.run("incast:bystanders=0,fan_in=4", size="32MB", cc="hpcc", topology=f"fat-tree:k=4,{cables}")
+    result = api.run(
+        "incast:bystanders=0,fan_in=4", size="32MB", cc="hpcc", topology=f"fat-tree:k=4,{cables}"
+    )
     assert result.steps[0].over_ideal < 1.15 and result.measured.frames.dropped == 0
 
 

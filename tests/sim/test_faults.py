@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from benchmarks import sim_faults
+from ttp_input.errors import InputError
 from ttp_lab import api
-from ttp_lab.dashboard.damage import cable_states
+from ttp_lab.dashboard.cable_faults import cable_states
 from ttp_lab.faults import BUSIEST, Fault, FaultKind
 from ttp_lab.flows import Flows
-from ttp_lab.scenario import Tenant
+from ttp_lab.scenario.model import Tenant
 from ttp_lab.sim.fabric import SimFabric
-from ttp_topologies.errors import InputError
 from ttp_topologies.graph import host_mac
 from ttp_topologies.load import load
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ttp_lab import api, targets
+from ttp_lab import api
 from ttp_lab.flows import Flows
+from ttp_lab.runner import targets
 from ttp_topologies.load import load
 
 SHAPES = [

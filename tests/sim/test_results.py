@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from scapy.utils import rdpcap
 
-from ttp_lab import api, targets
-from ttp_lab.experiment import prepare
+from ttp_input.errors import InputError
+from ttp_lab import api
 from ttp_lab.flows import Flows
-from ttp_lab.measurements import Observer
+from ttp_lab.results.measurements import Observer
+from ttp_lab.runner import targets
+from ttp_lab.scenario.prepare import prepare
 from ttp_lab.sim.fabric import SimFabric
 from ttp_topologies.clos import fat_tree
-from ttp_topologies.errors import InputError
 from ttp_topologies.load import load
 from ttpoe.layers import TTP
 from ttpoe.wire import HEADER_BYTES, Opcode

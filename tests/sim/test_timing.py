@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ttp_lab import targets
 from ttp_lab.flows import ACKED, RECEIVED, Flows
-from ttp_lab.scenario import Scenario
+from ttp_lab.runner import targets
+from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.fabric import SimFabric
 from ttp_topologies.load import load
 from ttpoe.wire import FULL_FRAME_BITS, announcement, node_mac

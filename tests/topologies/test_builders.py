@@ -8,9 +8,9 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from ttp_input.errors import InputError
 from ttp_topologies.cuts import nested_cuts
 from ttp_topologies.distances import Distances
-from ttp_topologies.errors import InputError
 from ttp_topologies.graph import host_ip, host_mac
 from ttp_topologies.load import load
 

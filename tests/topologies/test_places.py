@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ttp_topologies.places import line_of
+from ttp_input.places import line_of
 
 TEXT = """\
 title = "a = [b]"  # c = {d}, it's not a key

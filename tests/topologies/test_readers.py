@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.topologies.saved import SHEETS, WAYS, damaged
-from ttp_topologies import units
+from ttp_input import units
+from ttp_input.errors import InputError
+from ttp_input.text import read_text, rows
 from ttp_topologies.distances import Distances
-from ttp_topologies.errors import InputError
 from ttp_topologies.load import load
-from ttp_topologies.text import read_text, rows
 
 TOPO = """Nodes 12
 Tiers 3

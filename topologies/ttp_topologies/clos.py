@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import networkx as nx
 
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
 from ttp_topologies.graph import Medium, Topology, host_name
 from ttp_topologies.wiring import Join, check_size, wire
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
 from ttp_topologies.graph import MAX_SWITCHES, Topology
 from ttpoe.wire import HEADER_BYTES, MAX_PAYLOAD_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 

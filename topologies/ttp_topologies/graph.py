@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ttp_topologies.errors import InputError, shown, unknown
+from ttp_input.errors import InputError, shown, unknown
 from ttpoe.wire import node_mac
 
 MAX_HOSTS = 8192

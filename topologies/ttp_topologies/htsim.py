@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ttp_topologies import units
+from ttp_input import units
+from ttp_input.errors import InputError, located, unknown
+from ttp_input.text import rows
 from ttp_topologies.clos import Clos
-from ttp_topologies.errors import InputError, located, unknown
 from ttp_topologies.graph import MAX_BUFFER_FRAMES, Medium, Topology
-from ttp_topologies.text import rows
 from ttpoe.wire import HEADER_BYTES, MAX_PAYLOAD_BYTES
 
 HEADER_KEYS = ("Nodes", "Tiers", "Podsize")

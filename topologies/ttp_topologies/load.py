@@ -4,13 +4,13 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from ttp_input.errors import InputError, unknown
+from ttp_input.table import MAX_TOML_BYTES, Table, read_toml, split_spec
 from ttp_topologies.described import KINDS, describe
-from ttp_topologies.errors import InputError, unknown
 from ttp_topologies.graph import Topology
 from ttp_topologies.htsim import read_topo
 from ttp_topologies.ns3 import read_ns3_topology
 from ttp_topologies.recognition import TOPOLOGIES, Format, recognise
-from ttp_topologies.table import MAX_TOML_BYTES, Table, read_toml, split_spec
 
 
 def load(spec: str | Path, seed: int = 1, folder: Path = Path()) -> Topology:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from ttp_topologies import units
-from ttp_topologies.errors import InputError, located
+from ttp_input import units
+from ttp_input.errors import InputError, located
+from ttp_input.text import Row, rows
 from ttp_topologies.graph import Medium, Topology, host_name
-from ttp_topologies.text import Row, rows
 from ttp_topologies.wiring import Join, check_size, wire
 
 _Cable = tuple[int, int, Medium]

@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
+from ttp_input.text import MAX_FILE_BYTES, Row, read_text, rows
 from ttp_topologies.graph import MAX_SWITCHES
-from ttp_topologies.text import MAX_FILE_BYTES, Row, read_text, rows
 
 _MOST_TITLE_ROWS = 8
 #: An ns-3 topology may give each switch's id a line before its first link.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
 from ttp_topologies.graph import (
     MAX_CABLES,
     MAX_HOSTS,

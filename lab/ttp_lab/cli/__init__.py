@@ -13,12 +13,12 @@ from ttp_lab.cli import (
     clean,
     compare,
     controller,
+    controller_commands,
     decode,
     demo,
     doctor,
     execute,
     fault,
-    orders,
     perf,
     ptf,
     run,
@@ -52,9 +52,9 @@ app.command()(controller.controller)
 app.command()(status.status)
 app.command()(status.trace)
 app.command()(status.blame)
-app.command()(orders.declare)
-app.command()(orders.drain)
-app.command()(orders.routing)
+app.command()(controller_commands.declare)
+app.command()(controller_commands.drain)
+app.command()(controller_commands.routing)
 app.command()(traffic.traffic)
 app.command()(perf.perf)
 app.command()(fault.fault)

@@ -19,8 +19,8 @@ def attach(
     fabric: live_options.Fabric = None,
 ) -> None:
     """Plug a VM or a real machine into a running fabric, in a host's place, until Ctrl-C."""
-    from ttp_lab.live.attach import attached, wait
-    from ttp_lab.live.running import find
+    from ttp_lab.live.fabric.running import find
+    from ttp_lab.live.network.attach import attached, wait
 
     layout = find(fabric).layout
     host = host_name(layout.topology.host(host))

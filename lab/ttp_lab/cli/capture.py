@@ -8,10 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ttp_input.errors import InputError
+from ttp_input.units import time_ps
 from ttp_lab.cli import live_options
 from ttp_lab.live.errors import LiveError
-from ttp_topologies.errors import InputError
-from ttp_topologies.units import time_ps
 
 
 def capture(
@@ -25,8 +25,8 @@ def capture(
     fabric: live_options.Fabric = None,
 ) -> None:
     """Write both directions of a running fabric's cable to a pcap."""
-    from ttp_lab.live.capture import capturing, open_capture
-    from ttp_lab.live.running import find
+    from ttp_lab.live.fabric.running import find
+    from ttp_lab.live.network.capture import capturing, open_capture
 
     layout, ends = find(fabric).layout, cable.lower().split("-")
     if len(ends) != 2:

@@ -11,7 +11,7 @@ def clean(
     ] = False,
 ) -> None:
     """Remove what a killed command left. Running fabrics, and all that isn't ours, stay."""
-    from ttp_lab.live import state
+    from ttp_lab.live.system import state
 
     removed = state.clean()
     for each in removed:
@@ -19,6 +19,6 @@ def clean(
     if not removed:
         print("nothing was left behind")
     if calibrations:
-        from ttp_lab.live import calibration
+        from ttp_lab.live.run import calibration
 
         calibration.forget()

@@ -33,10 +33,11 @@ def compare(
 
     With nothing else to compare, it compares ecmp, flowlet and adaptive routing.
     """
-    from ttp_lab import earlier, grid, report
+    from ttp_lab.cli import report
     from ttp_lab.dashboard.page import join_replays
-    from ttp_lab.output import results_in, run_drafted, run_into
-    from ttp_lab.tables import write_csv
+    from ttp_lab.results.tables import write_csv
+    from ttp_lab.runner import earlier, grid
+    from ttp_lab.runner.output import results_in, run_drafted, run_into
 
     fixed = options.given(
         assigned,

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ttp_input.errors import InputError
 from ttp_lab.cli import live_options, options
-from ttp_topologies.errors import InputError
 
 
 def _pem(what: str) -> object:
@@ -47,11 +47,11 @@ def controller(
     """Run the controller against running switches. A second one waits as a standby."""
     import asyncio
 
-    from ttp_lab.experiment import prepare_fabric
-    from ttp_lab.live import control_plans
-    from ttp_lab.live.controller_main import serve
-    from ttp_lab.live.tls import credentials
+    from ttp_lab.live.controller import control_plans
+    from ttp_lab.live.controller.main import serve
+    from ttp_lab.live.controller.tls import credentials
     from ttp_lab.observe.outlets import Outlets
+    from ttp_lab.scenario.prepare import prepare_fabric
 
     if (fabric is not None) if scenario or topology else (address or tls_ca):
         raise InputError(
@@ -63,7 +63,7 @@ def controller(
         wanted = prepare_fabric(scenario, "sim", topology=topology, target="sim")
         plans, folder = control_plans.of_own_switches(wanted, address), None
     else:
-        from ttp_lab.live.running import find
+        from ttp_lab.live.fabric.running import find
 
         running = find(fabric)
         plans, folder = list(running.control_plans), running.layout.claim.folder

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from ttp_lab.live import needs
+from ttp_lab.live.system import needs
 
 # Program: what it is for, and how to get it.
 OPTIONAL = {
@@ -33,7 +33,7 @@ def doctor(
 
 
 def _report_fabrics() -> None:
-    from ttp_lab.live import state
+    from ttp_lab.live.system import state
 
     if running := [claim.name for claim in state.running()]:
         print(f"running: {', '.join(running)}")

@@ -17,7 +17,7 @@ def execute(
     fabric: live_options.Fabric = None,
 ) -> None:
     """Run a command, or a shell, on a host of a running fabric. It ends with the fabric."""
-    from ttp_lab.live.running import find
+    from ttp_lab.live.fabric.running import find
 
     layout = find(fabric).layout
     arguments = layout.namespace(node).command(command or ["bash"])

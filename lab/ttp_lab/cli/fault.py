@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ttp_input.errors import InputError
 from ttp_lab.cli import live_options
-from ttp_topologies.errors import InputError
 
 EXAMPLES = {"cable": "leaf0-spine1", "switch": "spine1", "host": "h3", "plane": "1"}
 
@@ -35,8 +35,8 @@ def fault(
     fabric: live_options.Fabric = None,
 ) -> None:
     """Break or mend a part of a running fabric."""
-    from ttp_lab.live import breaking
-    from ttp_lab.live.running import find
+    from ttp_lab.live.fabric.running import find
+    from ttp_lab.live.run import single_fault
 
     kind = kind.lower().replace("-", "_")
     if duration is not None and duration.endswith("%"):
@@ -55,7 +55,7 @@ def fault(
     }
     values = {key: value for key, value in given.items() if value is not None}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    breaking.play(find(fabric), {"kind": kind, **values}, _tell)
+    single_fault.play(find(fabric), {"kind": kind, **values}, _tell)
 
 
 def _tell(text: str) -> None:

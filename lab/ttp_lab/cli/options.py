@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ttp_topologies.errors import InputError
-from ttp_topologies.table import assignments
+from ttp_input.errors import InputError
+from ttp_input.table import assignments
 
 ROUTINGS = "adaptive, ecmp, wcmp, flowlet, spray, or a .py file"
 CONTROLS = "ecn, fixed, dcqcn, timely, hpcc, or a .py file"

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from ttp_input.units import format_rate, format_size, format_time, time_ps
 from ttp_lab.cli import live_options, options
-from ttp_topologies.units import format_rate, format_size, format_time, time_ps
 
 if TYPE_CHECKING:
-    from ttp_lab.live.perf import Interval
+    from ttp_lab.live.run.perf import Interval
 
 
 def perf(
@@ -25,8 +25,8 @@ def perf(
     """Measure TTP goodput and latency between two hosts of a running fabric."""
     import asyncio
 
-    from ttp_lab.live import perf as measuring
-    from ttp_lab.live.running import find
+    from ttp_lab.live.fabric.running import find
+    from ttp_lab.live.run import perf as measuring
 
     duration_s, layout = time_ps(time) / 1e12, find(fabric).layout
     intervals: list[Interval] = []

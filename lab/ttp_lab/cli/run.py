@@ -42,10 +42,10 @@ def run(
     out: options.Out = None,
 ) -> None:
     """Run one experiment."""
-    from ttp_lab import report
-    from ttp_lab.experiment import prepare
-    from ttp_lab.output import run_into
-    from ttp_lab.tables import json_line
+    from ttp_lab.cli import report
+    from ttp_lab.results.tables import json_line
+    from ttp_lab.runner.output import run_into
+    from ttp_lab.scenario.prepare import prepare
 
     given = options.given(
         assigned,

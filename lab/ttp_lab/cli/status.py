@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ttp_input.errors import InputError
 from ttp_lab.cli import live_options, options
-from ttp_topologies.errors import InputError
 
 Host = Annotated[str, Argument(help="A host, as h3 or by its MAC address.")]
 
@@ -47,8 +47,8 @@ def blame(
     as_json: options.Json = False,
 ) -> None:
     """Say which cable slowed a job's step."""
+    from ttp_lab.cli import printing
     from ttp_lab.dashboard.page import recorded_blame
-    from ttp_lab.observe import printing
 
     if run and (fabric or url or plane):
         raise InputError("give only one of --run, --fabric and --url; --plane is for a running fabric")
@@ -59,8 +59,8 @@ def blame(
 
 
 def _ask(name: str, **arguments: Any) -> None:
-    from ttp_lab.live.asking import ask
-    from ttp_lab.observe import printing
+    from ttp_lab.cli import printing
+    from ttp_lab.cli.asking import ask
 
     printer = {"status": printing.print_status, "trace": printing.print_trace, "blame": printing.print_blame}
     ask(name, lambda answer: printing.show(answer, printer[name], as_json=False), **arguments)

@@ -38,11 +38,12 @@ def sweep(
 
     Run it again to resume: a run whose result is in the folder is not repeated.
     """
-    from ttp_lab import grid, report
-    from ttp_lab.earlier import SWEEP_FILES
-    from ttp_lab.output import results_in
-    from ttp_lab.sweep.runner import Sweep
-    from ttp_lab.terminal import progress_bar
+    from ttp_lab.cli import report
+    from ttp_lab.cli.terminal import progress_bar
+    from ttp_lab.runner import grid
+    from ttp_lab.runner.earlier import SWEEP_FILES
+    from ttp_lab.runner.output import results_in
+    from ttp_lab.runner.sweep.runner import Sweep
 
     fixed = options.given(
         assigned, topology=topology, steps=steps, pause=pause, until=until, size=size, declare=declare

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from ttp_topologies.errors import InputError
+from ttp_input.errors import InputError
 
 SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from ttp_input.errors import InputError
+from ttp_input.units import time_ps
 from ttp_lab.cli import live_options, options
-from ttp_topologies.errors import InputError
-from ttp_topologies.units import time_ps
 
 # These belong to the fabric, which is already up.
 FIXED_SETTINGS = ("routing", "program", "trimming", "ecn_frames", "flowlet_gap_frames", "buffer")
@@ -31,9 +31,9 @@ def traffic(
     as_json: options.Json = False,
 ) -> None:
     """Run a workload on a running fabric."""
-    from ttp_lab import report
-    from ttp_lab.live import joined
-    from ttp_lab.live.running import find
+    from ttp_lab.cli import report
+    from ttp_lab.live.fabric.running import find
+    from ttp_lab.live.run import joined
 
     given = options.given(
         assigned, cc=cc, steps=steps, pause=pause, until=until, size=size, declare=declare, seed=seed

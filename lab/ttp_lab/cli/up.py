@@ -35,20 +35,20 @@ def up(
     collector: live_options.Collector = None,
 ) -> None:
     """Start a Mininet fabric that stays up. Needs root."""
-    from ttp_lab import report
-    from ttp_lab.experiment import prepare_fabric
-    from ttp_lab.live import needs
+    from ttp_lab.cli import report
+    from ttp_lab.live.system import needs
     from ttp_lab.observe.outlets import Outlets
+    from ttp_lab.scenario.prepare import prepare_fabric
 
     outlets = Outlets.of(dashboard, collector)
     given = options.given(assigned, topology=topology, routing=routing, program=program, target=target)
     wanted = prepare_fabric(scenario, "embedded", **given)
     needs.require(wanted.target)  # before the imports that only Linux has
-    from ttp_lab.live import fabric
-    from ttp_lab.live.control import dashboard_line
+    from ttp_lab.live.controller.control import dashboard_line
+    from ttp_lab.live.fabric.owner import started
 
     report.print_remarks(wanted.topology.notes)
-    with fabric.started(
+    with started(
         wanted, name, lambda text: print(f"{text}...", file=sys.stderr), controller, outlets, stays_up=True
     ) as owner:
         print(owner.layout.summary(), flush=True)
@@ -59,7 +59,7 @@ def up(
         if incast:
             owner.running().incast("repeat")
         if prompt and sys.stdin.isatty():
-            from ttp_lab.live.prompt import interact
+            from ttp_lab.cli.prompt import interact
 
             interact(owner)
             return

@@ -15,7 +15,6 @@ from ttp_controller.hosts import host_name
 from ttp_controller.reports import LinkKey
 from ttp_controller.timing import HEARTBEAT_NS, SECOND
 from ttp_controller.traffic import Link
-from ttp_lab.briefing import sighting_of
 from ttp_lab.dashboard.frames import (
     MOST_EVENTS,
     MOST_GROUPS,
@@ -29,6 +28,7 @@ from ttp_lab.dashboard.frames import (
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import UNDECLARED, Heard, Ledger
+from ttp_lab.scenario.controller_config import sighting_of
 
 INTERVAL_S = 0.25
 KEPT_FRAMES = 480

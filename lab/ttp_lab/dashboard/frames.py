@@ -12,7 +12,7 @@ from ttp_controller.config import End
 from ttp_controller.reports import LinkKey
 from ttp_controller.traffic import link_name
 from ttp_lab.flows import Floats, Ints
-from ttp_lab.measurements import Passage, Sighting
+from ttp_lab.results.measurements import Passage, Sighting
 
 #: The TTP links whose paths are shown.
 MOST_LINKS = 1024

@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from ttp_topologies.errors import InputError, unknown
+from ttp_input.errors import InputError, unknown
 
 #: Of the data that `frames` describes.
 FORMAT_VERSION = 1

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttp_controller.reports import LinkKey
-from ttp_lab.dashboard.damage import cable_states, faults_at
+from ttp_lab.dashboard.cable_faults import cable_states, faults_at
 from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, MOST_LINKS, Moves
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Floats, Ints
-from ttp_lab.measurements import Event, Observer, Sample, Sighting
-from ttp_lab.scenario import Scenario
+from ttp_lab.results.measurements import Event, Observer, Sample, Sighting
+from ttp_lab.scenario.model import Scenario
 from ttp_topologies.graph import host_mac
 from ttpoe.latency import BUCKETS
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from ttp_controller.config import End
 from ttp_controller.reports import LinkKey
-from ttp_lab.dashboard.damage import cable_states, faults_at
+from ttp_lab.dashboard.cable_faults import cable_states, faults_at
 from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, CableRow, Frame, LinkRow, path_row
 from ttp_lab.dashboard.recorder import Moment, Recorder
-from ttp_lab.measurements import Event, Sighting
 from ttp_lab.observe.blame import blame
-from ttp_lab.result import Result
-from ttp_lab.tables import json_value
+from ttp_lab.results.measurements import Event, Sighting
+from ttp_lab.results.result import Result
+from ttp_lab.results.tables import json_value
 from ttp_topologies.graph import host_mac, host_name
 from ttpoe.latency import Tally
 

@@ -14,6 +14,8 @@ from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
 
 from ttp_controller.config import ROUTINGS, ConfigError
+from ttp_input import units
+from ttp_input.errors import InputError
 from ttp_lab.dashboard import feed
 from ttp_lab.dashboard.controls import Controls
 from ttp_lab.dashboard.page import page
@@ -22,8 +24,6 @@ from ttp_lab.observe.api import Api, checked_call
 from ttp_lab.observe.client import ORDERS, QUESTIONS
 from ttp_lab.observe.metrics import Metrics
 from ttp_lab.observe.outlets import LOOPBACK, TOKEN_HEADER, TOKEN_VARIABLE, Address
-from ttp_topologies import units
-from ttp_topologies.errors import InputError
 
 MAX_BODY_BYTES = 16_000_000
 HEADERS = {

@@ -12,10 +12,10 @@ from pydantic.dataclasses import dataclass
 from ttp_controller.config import ROUTINGS
 from ttp_controller.core import Controller
 from ttp_controller.hosts import host_name
-from ttp_lab.observe import ports, questions
+from ttp_input.errors import InputError, shown, unknown
+from ttp_lab.observe import ports, queries
 from ttp_lab.observe.ledger import UNDECLARED, Ledger
-from ttp_lab.observe.questions import Answer
-from ttp_topologies.errors import InputError, shown, unknown
+from ttp_lab.observe.queries import Answer
 from ttpoe.wire import DATA_VC
 
 T = TypeVar("T")
@@ -63,17 +63,17 @@ class Api:
     @validate_call
     async def status(self) -> Answer:
         await self.read_counters()
-        answer = self.shell.call(partial(questions.status, self.controller, self.ledger))
+        answer = self.shell.call(partial(queries.status, self.controller, self.ledger))
         return answer | {"dashboard": self.url}
 
     @validate_call
     async def trace(self, src: str, dst: str) -> Answer:
         await self.read_counters()
-        return self.shell.call(partial(questions.trace, self._view, self.ledger, src, dst))
+        return self.shell.call(partial(queries.trace, self._view, self.ledger, src, dst))
 
     @validate_call
     async def blame(self, job: str | None = None, step: int = -1) -> Answer:
-        return self.shell.call(partial(questions.blame_jobs, self._view, self.ledger, job, step))
+        return self.shell.call(partial(queries.blame_jobs, self._view, self.ledger, job, step))
 
     @validate_call
     async def declare(

@@ -7,8 +7,8 @@ from typing import Any
 from ttp_controller.config import End
 from ttp_controller.reports import LinkKey
 from ttp_controller.traffic import link_name
-from ttp_lab.measurements import Sighting
-from ttp_topologies.units import format_time
+from ttp_input.units import format_time
+from ttp_lab.results.measurements import Sighting
 
 #: A queue that is shorter on average is the ordinary meeting of frames.
 QUEUE_FRAMES = 2

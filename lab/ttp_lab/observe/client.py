@@ -8,9 +8,9 @@ import urllib.request
 from http.client import HTTPException
 from typing import Any
 
+from ttp_input.errors import InputError, shown
 from ttp_lab.live.errors import LiveError
 from ttp_lab.observe.outlets import TOKEN_HEADER, TOKEN_VARIABLE
-from ttp_topologies.errors import InputError, shown
 
 TIMEOUT_S = 60
 QUESTIONS = ("status", "trace", "blame")
@@ -30,7 +30,7 @@ def call(
         raise InputError("give either --fabric or --url")
     arguments = {key: value for key, value in arguments.items() if value is not None}
     if url is None:
-        from ttp_lab.live.running import find
+        from ttp_lab.live.fabric.running import find
 
         answer: dict[str, Any] = find(fabric).ask_controller("api", name, arguments, plane=plane)
         return answer

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ttp_controller.core import Controller
 from ttp_controller.reports import Hop, LinkKey, Report
+from ttp_input.errors import InputError
 from ttp_lab.observe.outlets import Address
-from ttp_topologies.errors import InputError
 
 KEPT_REPORTS = 50_000
 UNDECLARED = "undeclared"

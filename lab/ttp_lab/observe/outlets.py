@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ttp_topologies.errors import InputError, shown
+from ttp_input.errors import InputError, shown
 from ttpoe.fabric import REPORT_UDP_PORT
 
 LOOPBACK = "127.0.0.1"

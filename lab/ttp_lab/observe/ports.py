@@ -8,7 +8,7 @@ from ttp_controller.port import FAULTS
 from ttp_controller.reports import Hop
 from ttp_controller.traffic import Link
 from ttp_controller.view import View
-from ttp_topologies.errors import InputError, shown, unknown
+from ttp_input.errors import InputError, shown, unknown
 from ttp_topologies.graph import MAX_HOSTS, host_mac
 from ttpoe.wire import parse_mac
 

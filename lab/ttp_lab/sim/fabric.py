@@ -7,14 +7,14 @@ from typing import Any
 
 import ttp_p4
 from ttp_controller.core import Controller
-from ttp_lab import briefing
 from ttp_lab.fault_state import Injector
 from ttp_lab.faults import Fault, describe_fault
 from ttp_lab.flows import PS_PER_S, Flows
-from ttp_lab.measurements import Event, FrameCounts
-from ttp_lab.scenario import Scenario, Transfer
+from ttp_lab.results.measurements import Event, FrameCounts
+from ttp_lab.scenario import controller_config
+from ttp_lab.scenario.model import Scenario, Transfer
 from ttp_lab.sim.control import ControlPlane
-from ttp_lab.sim.damage import SimParts
+from ttp_lab.sim.injector import SimParts
 from ttp_lab.sim.network import Network, Tapped
 from ttp_lab.sim.timeline import Timeline
 from ttp_lab.sim.traffic import Traffic
@@ -59,8 +59,8 @@ class SimFabric:
         schema = Schema(with_program_widths(self.program.p4info, compiled))
 
         def control(plane: int) -> ControlPlane:
-            specs = briefing.switch_specs(self.topology, str, plane)
-            make = partial(Controller, specs, self.program, briefing.options(self.scenario, plane))
+            specs = controller_config.switch_specs(self.topology, str, plane)
+            make = partial(Controller, specs, self.program, controller_config.options(self.scenario, plane))
             return ControlPlane(self.network, self.timeline, schema, make)
 
         return [control(plane) for plane in self.topology.planes]
@@ -129,7 +129,7 @@ class SimFabric:
         """Tell the controllers of some jobs' phases, and run until their placements are written."""
         for number, plane in enumerate(self.planes, 1):
             for job, phases in jobs.items():
-                own = briefing.by_mac(phases, number, len(self.planes))
+                own = controller_config.by_mac(phases, number, len(self.planes))
                 plane.controller.declare(job, own, self.network.now_ps // 1000)
         limit_s = self.now_s + _BOOT_LIMIT_S
         while not self.is_settled and self.now_s < limit_s:
@@ -176,7 +176,9 @@ class SimFabric:
             for time_ps, fault in faults
         ]
         for plane in self.planes:
-            events += [briefing.event_of(decision, origin_ps / 1000) for decision in plane.take_decisions()]
+            events += [
+                controller_config.event_of(decision, origin_ps / 1000) for decision in plane.take_decisions()
+            ]
         return sorted(events, key=lambda event: event.time_s)
 
     def frame_counts(self) -> FrameCounts:
@@ -191,4 +193,4 @@ class SimFabric:
         )
 
     def moves(self) -> int:
-        return briefing.moves_in(self.network.event_counts(), self.program)
+        return controller_config.moves_in(self.network.event_counts(), self.program)

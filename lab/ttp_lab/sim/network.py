@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ttp_lab.scenario import Scenario
+from ttp_input.errors import InputError
+from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.core import engine, event_queue
 from ttp_lab.sim.core.records import CERTAIN, HORIZON_PS, PAYLOAD, TAPPED_BYTES, End, Node, PortReading, World
 from ttp_lab.sim.nics import make_nics, set_nic_rate
@@ -19,7 +20,6 @@ from ttp_switch.frames import FramePool
 from ttp_switch.pipeline import Pipeline
 from ttp_switch.records import Drop
 from ttp_switch.switch import Switch
-from ttp_topologies.errors import InputError
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
 from ttpoe.wire import FULL_FRAME_BITS, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 

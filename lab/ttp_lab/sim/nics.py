@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttp_lab.endpoints import common_settings
-from ttp_lab.scenario import Scenario
+from ttp_lab.scenario.endpoint_config import common_settings
+from ttp_lab.scenario.model import Scenario
 from ttp_topologies.graph import host_mac
 from ttpoe.nic import Nic
 from ttpoe.planes import ROUNDS, in_one_plane

@@ -8,19 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from ttp_controller.placement import warm_up
-from ttp_lab import briefing
+from ttp_input.errors import InputError
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.garbage import collected_apart
-from ttp_lab.measurements import Event, Measurements, Observer, Sample
-from ttp_lab.scenario import Scenario
+from ttp_lab.results.measurements import Event, Measurements, Observer, Sample
+from ttp_lab.scenario import controller_config
+from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.capture import Capture
 from ttp_lab.sim.core.records import HORIZON_PS
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.network import TOO_LONG
-from ttp_lab.sim.sightings import Sightings
+from ttp_lab.sim.path_records import Sightings
 from ttp_lab.sim.traffic import StepOutcome
 from ttp_switch.records import NEVER
-from ttp_topologies.errors import InputError
 
 
 @collected_apart()
@@ -164,5 +164,5 @@ class Experiment:
         notes = []
         if refusals := [refusal for plane in self._fabric.planes for refusal in plane.refusals]:
             notes.append(f"{len(refusals):,} P4Runtime messages were refused, first at {refusals[0]}")
-        notes += briefing.slot_notes(self._network.event_counts(), self._fabric.program)
-        return notes + briefing.fault_notes(self._scenario, self._fabric.applied, not self._errors)
+        notes += controller_config.slot_notes(self._network.event_counts(), self._fabric.program)
+        return notes + controller_config.fault_notes(self._scenario, self._fabric.applied, not self._errors)

@@ -1,0 +1,1 @@
+"""Reading what users write: text files, TOML tables and units, with errors that name the place."""

@@ -1,0 +1,161 @@
+"""Results and progress for a terminal."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.progress import Progress
+from rich.table import Table
+
+from ttp_input.units import format_rate, format_size, format_time
+from ttp_lab.cli.terminal import console, progress_bar
+from ttp_lab.results.measurements import Observer, Sample
+from ttp_lab.results.recording import Sampler
+from ttp_lab.results.result import Result
+from ttp_lab.results.tables import Row
+from ttp_lab.runner.grid import grouped
+from ttp_lab.scenario.model import Scenario
+
+MOST_STEPS_SHOWN = 12
+MOST_FLOWS_SHOWN = 16
+#: In a whole run that takes its ideal time.
+PROGRESS_SAMPLES = 50
+
+
+class _RunProgress(Sampler):
+    def __init__(self, scenario: Scenario, bar: Progress, title: str) -> None:
+        super().__init__(scenario, scenario.expected_step_s * scenario.steps / PROGRESS_SAMPLES)
+        self._bar, self._title, self._steps = bar, title, scenario.steps
+        self._step_bytes = int(scenario.flows.size_bytes.sum())
+        self._until_s = scenario.until_s or math.inf
+        self._task = bar.add_task(f"{title}: setting up", total=scenario.steps)
+
+    def stage(self, text: str) -> None:
+        self._bar.update(self._task, description=f"{self._title}: {text}")
+
+    def sample(self, sample: Sample) -> None:
+        super().sample(sample)
+        self.stage(f"step {sample.step + 1} of {self._steps}")
+        elapsed = (sample.time_s - self._step_began_s) / self._until_s
+        done = max(sample.delivered_bytes.sum() / self._step_bytes, min(elapsed, 1))
+        self._bar.update(self._task, completed=sample.step + done)
+
+
+@contextmanager
+def run_progress(scenario: Scenario, title: str) -> Iterator[Observer]:
+    with progress_bar() as bar:
+        yield Observer() if bar.disable else _RunProgress(scenario, bar, title)
+
+
+def _table(*headers: str, names: int = 1) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for number, header in enumerate(headers):
+        table.add_column(header, justify="left" if number < names else "right", overflow="fold")
+    return table
+
+
+def _shown(value: float | None, form: Callable[[float], str] = "{:.2f}".format) -> str:
+    return "-" if value is None else form(value)
+
+
+def describe(scenario: Scenario) -> str:
+    topology, flows = scenario.topology, scenario.flows
+    hosts = f"{topology.host_count} hosts at {format_rate(topology.host_rate_bps)}"
+    return (
+        f"{scenario.name} on {topology.name} ({hosts}), "
+        f"{scenario.target}: {len(flows):,} flows, {format_size(flows.size_bytes.sum())} a step"
+    )
+
+
+def print_result(result: Result) -> None:
+    out, scenario, frames = console(), result.scenario, result.measured.frames
+    out.print(
+        describe(scenario), f"routing {scenario.routing}, cc {scenario.cc}, seed {scenario.seed}\n", sep="\n"
+    )
+    steps = _table("step", "completion", "ideal", "over ideal")
+    for number, step in enumerate(result.steps):
+        if number < MOST_STEPS_SHOWN - 1 or number == scenario.steps - 1:
+            is_stopped = number in result.measured.stops_s
+            completion = "stopped" if is_stopped else _shown(step.completion_s, format_time)
+            steps.add_row(str(number + 1), completion, format_time(step.ideal_s), _shown(step.over_ideal))
+    labels = _table(
+        "last step", "flows", "goodput each", "together", "p99 slowdown", "p99 RTT", "longest stall"
+    )
+    for label, score in result.labels().items():
+        rates = [_shown(rate, format_rate) for rate in (score.goodput_bps, score.total_goodput_bps)]
+        waits = [_shown(time, format_time) for time in (score.p99_round_trip_s, score.longest_stall_s)]
+        labels.add_row(label, f"{score.flows:,}", *rates, _shown(score.p99_slowdown), *waits)
+    out.print(steps, "", labels, "")
+    if scenario.steps - 1 in result.measured.stops_s:
+        out.print(_deliveries(result), "")
+    out.print(
+        f"frames: {frames.delivered:,} delivered, {frames.dropped:,} dropped, {frames.replayed:,} replayed, "
+        f"{frames.reordered:,} reordered, {frames.marked:,} marked; {result.measured.moves:,} moves"
+    )
+    out.print(
+        f"wall time: {result.measured.setup_wall_s:.1f} s set-up, {result.measured.run_wall_s:.1f} s run"
+    )
+
+
+def _deliveries(result: Result) -> Table:
+    """What each flow had delivered when the last step was stopped."""
+    flows, delivered_bytes = result.scenario.flows, result.measured.delivered_bytes[-1]
+    table = _table("flow", "delivered", "of")
+    for flow in range(min(len(flows), MOST_FLOWS_SHOWN)):
+        sizes = format_size(delivered_bytes[flow]), format_size(flows.size_bytes[flow])
+        table.add_row(f"h{flows.src[flow]} to h{flows.dst[flow]}", *sizes)
+    if len(flows) > MOST_FLOWS_SHOWN:
+        rest = (column[MOST_FLOWS_SHOWN:].sum() for column in (delivered_bytes, flows.size_bytes))
+        table.add_row(f"{len(flows) - MOST_FLOWS_SHOWN:,} more (see --json)", *map(format_size, rest))
+    return table
+
+
+def print_spread(rows: Sequence[Row], keys: Sequence[str]) -> None:
+    """`rows` are those of `grid.spread`."""
+    heading = "Means over seeds. Times are the last step's; counts are of the whole run.\n"
+    console().print(heading, _completions(rows, keys), "", _effects(rows, keys))
+
+
+def _completions(rows: Sequence[Row], keys: Sequence[str]) -> Table:
+    """A speed-up is over the first row that differs only in the first key with several values."""
+    headers = "completion", "least to greatest", "over ideal", "speed-up", "failed"
+    table = _table(*keys, *headers, names=len(keys))
+    held = [key for key in keys if any(row[key] != rows[0][key] for row in rows)][1:]
+    alike = grouped(rows, held)
+    for row in rows:
+        mean_s, least_s, greatest_s = (row.get(f"completion_s{end}") for end in ("", "_min", "_max"))
+        first_s = alike[tuple(row[key] for key in held)][0].get("completion_s")
+        table.add_row(
+            *(str(row[key]) for key in keys),
+            _shown(mean_s, format_time),
+            f"{_shown(least_s, format_time)} to {_shown(greatest_s, format_time)}",
+            _shown(row.get("over_ideal")),
+            _shown(first_s / mean_s if first_s and mean_s else None),
+            f"{row['failed']} of {row['runs']}",
+        )
+    return table
+
+
+def _effects(rows: Sequence[Row], keys: Sequence[str]) -> Table:
+    counts = "dropped", "replayed", "reordered", "moves"
+    labels = [key.removesuffix("_total_goodput_bps") for key in rows[0] if key.endswith("_total_goodput_bps")]
+    table = _table(*keys, "p99 slowdown", *counts, *(f"{label} each" for label in labels), names=len(keys))
+    if is_stopped := any("delivered_bytes" in row for row in rows):
+        table.add_column("delivered", justify="right")
+    for row in rows:
+        table.add_row(
+            *(str(row[key]) for key in keys),
+            _shown(row.get("p99_slowdown")),
+            *(_shown(row.get(key), "{:,.0f}".format) for key in counts),
+            *(_shown(row[f"{label}_goodput_bps"], format_rate) for label in labels),
+            *[_shown(row.get("delivered_bytes"), format_size)] * is_stopped,
+        )
+    return table
+
+
+def print_remarks(notes: Sequence[str], errors: Sequence[str] = ()) -> None:
+    out = console(stderr=True)
+    for kind, texts in (("note", notes), ("ttpfabric", errors)):
+        for text in dict.fromkeys(texts):
+            out.print(f"{kind}: {text}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""The controller's process, and how it is configured and reached."""

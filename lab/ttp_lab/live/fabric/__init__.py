@@ -1,0 +1,1 @@
+"""A whole fabric: the process that owns it, and the handle that others have on it."""

@@ -1,0 +1,1 @@
+"""Mininet's nodes and the veths between them."""

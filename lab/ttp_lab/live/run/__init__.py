@@ -1,0 +1,1 @@
+"""Traffic, faults and measurements on a fabric that is up."""

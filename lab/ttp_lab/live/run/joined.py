@@ -1,0 +1,66 @@
+"""Workloads on a fabric that somebody else brought up."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ttp_controller.config import Options
+from ttp_input.errors import InputError
+from ttp_lab.faults import REPAIRS
+from ttp_lab.flows import Flows
+from ttp_lab.live.controller import control
+from ttp_lab.live.fabric.running import Running
+from ttp_lab.live.run import measure
+from ttp_lab.results.measurements import Observer
+from ttp_lab.results.result import Result
+from ttp_lab.runner import targets
+from ttp_lab.scenario import controller_config
+from ttp_lab.scenario.model import Scenario
+from ttp_lab.scenario.prepare import prepare as prepare_scenario
+
+
+def prepare(fabric: Running, workload: str, options: Mapping[str, object]) -> Scenario:
+    """The fabric's topology and target hold, whatever a scenario file says."""
+    layout = fabric.layout
+    fixed = {"topology": layout.topology, "target": layout.target, "counting": layout.counting}
+    scenario = prepare_scenario(workload, **options, **fixed)
+    _check_tenants(fabric, scenario.flows)
+    return replace(scenario, settings={**scenario.settings, "topology": layout.topology.name})
+
+
+def run(fabric: Running, scenario: Scenario, observer: Observer) -> Result:
+    """What the scenario breaks for a while is mended by the end, even if that comes first."""
+    targets.check_length(scenario)
+    measure.check(scenario)
+    scenario = replace(scenario, routing=control.progress(fabric.layout.claim).routing or "unknown")
+    try:
+        return Result(scenario, asyncio.run(measure.measure(fabric, scenario, observer, time.monotonic())))
+    finally:
+        for repair in [fault for fault in scenario.faults if fault.kind in REPAIRS]:
+            fabric.apply(repair)
+
+
+def ignored(fabric: Running, scenario: Scenario) -> list[str]:
+    """A note if the scenario asks for what only `ttpfabric up` can set, and the fabric has not."""
+    wanted, own = controller_config.options(scenario), fabric.control_plans[0].options
+    names = [
+        name
+        for name in ("routing", "tenants", *scenario.controller)
+        if getattr(wanted, name) not in (getattr(own, name), getattr(Options(), name))
+    ]
+    return [f"the fabric keeps its own {' and '.join(names)}; give the file to `ttpfabric up`"] * bool(names)
+
+
+def _check_tenants(fabric: Running, flows: Flows) -> None:
+    topology, tenants = fabric.layout.topology, fabric.control_plans[0].options.tenants
+    tenant_of = np.zeros(topology.host_count, int)
+    for number, tenant in enumerate(tenants, 1):
+        tenant_of[[topology.host(topology.ports[leaf][port].peer) for leaf, port in tenant.ports]] = number
+    for flow in np.flatnonzero(tenant_of[flows.src] != tenant_of[flows.dst]):
+        raise InputError(
+            f"h{flows.src[flow]} sends to h{flows.dst[flow]}, in another of this fabric's tenants; name the "
+            "hosts of one, as in `--set hosts=h0-h3`"
+        )

@@ -1,0 +1,227 @@
+"""A scenario's steps and faults on a fabric that is up."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import asdict, astuple
+from functools import partial
+
+import grpc
+import numpy as np
+from finsy.proto import p4r, p4r_grpc
+
+import ttp_p4
+from ttp_controller.pipeline import Pipeline
+from ttp_input.errors import InputError
+from ttp_input.units import format_size
+from ttp_lab.faults import Fault
+from ttp_lab.flows import PS_PER_S, Floats, Flows, Ints
+from ttp_lab.live.controller import control
+from ttp_lab.live.errors import LiveError
+from ttp_lab.live.fabric.running import Running
+from ttp_lab.live.network.capture import capturing, open_capture
+from ttp_lab.live.run import hosts
+from ttp_lab.live.run.contents import Contents
+from ttp_lab.live.run.traffic import Direction, Step, carried, open_directions
+from ttp_lab.live.run.watch import Watch
+from ttp_lab.live.system import processor
+from ttp_lab.results.measurements import FrameCounts, Measurements, Observer
+from ttp_lab.scenario import controller_config
+from ttp_lab.scenario.model import Scenario
+from ttpoe.latency import Histogram
+from ttpoe.live import LinkError
+from ttpoe.nic import Counters
+
+# A step's bytes are held twice: as sent, and as received.
+MAX_STEP_BYTES = 2_000_000_000
+DECLARE_TIMEOUT_S = 60.0
+COUNTER_TIMEOUT_S = 5.0
+
+
+def check(scenario: Scenario) -> None:
+    if (size_bytes := int(carried(scenario).size_bytes.sum())) > MAX_STEP_BYTES:
+        raise InputError(
+            f"a step of {format_size(size_bytes)} is more than the {format_size(MAX_STEP_BYTES)} that a live "
+            "target holds in memory; stop it sooner with --until, or use smaller flows and more --steps"
+        )
+
+
+async def measure(fabric: Running, scenario: Scenario, observer: Observer, began_s: float) -> Measurements:
+    """`began_s` is when the set-up began, on `time.monotonic()`."""
+    flows, layout = scenario.flows, fabric.layout
+    settings = hosts.settings(layout.topology, layout.counting, scenario.cc, scenario.payload_bytes)
+    program = ttp_p4.load(fabric.control_plans[0].program)
+    observer.stage("opening the TTP links")
+    async with contextlib.AsyncExitStack() as stack:
+        captures = [
+            stack.enter_context(capturing(layout, cable, stack.enter_context(open_capture(path))))
+            for cable, path in scenario.captures
+        ]
+        taking_part = np.union1d(flows.src, flows.dst).tolist()
+        endpoints = await stack.enter_async_context(hosts.running(layout, taking_part, settings))
+        try:
+            directions = await open_directions(endpoints, flows)
+        except LinkError as error:
+            raise LiveError(str(error)) from None
+        await asyncio.to_thread(_declare, fabric, scenario)
+        earlier_counts = await asyncio.to_thread(_event_counts, fabric, program)
+        # Streams open with a few frames of their own.
+        earlier = endpoints.totals()
+        run = _Run(fabric, scenario, directions, observer)
+        await run.all_steps(partial(_reopened, endpoints, flows, settings.timeout_ps / PS_PER_S))
+        ended_s = time.monotonic()
+        totals = endpoints.totals()
+        late_s = max(endpoint.late_s for endpoint in endpoints.endpoints.values())
+    # A switch that was rebooted counts from 0 again.
+    counts = [0] * len(program.constants("Event"))
+    for name, now in (await asyncio.to_thread(_event_counts, fabric, program)).items():
+        counts = np.add(counts, np.maximum(now - earlier_counts.get(name, 0), 0)).tolist()
+    watch = run.watch
+    verdict = processor.judge(watch.uses, late_s, processor.usable_cores())
+    notes = controller_config.fault_notes(scenario, watch.faults, is_complete=not run.errors)
+    notes += controller_config.slot_notes(counts, program)
+    return Measurements(
+        start_s=run.start_s - watch.origin_s,
+        end_s=run.end_s - watch.origin_s,
+        delivered_bytes=run.delivered_bytes,
+        longest_stall_s=run.longest_stall_s,
+        frames=_frame_counts(totals, earlier, was_stopped=bool(run.stops_s)),
+        moves=controller_config.moves_in(counts, program),
+        setup_wall_s=watch.origin_s - began_s,
+        run_wall_s=ended_s - watch.origin_s,
+        round_trips=run.round_trips,
+        events=sorted(watch.events, key=lambda event: event.time_s),
+        errors=watch.deaths + run.errors,
+        stops_s={step: stop_s - watch.origin_s for step, stop_s in run.stops_s.items()},
+        capture_failure=next((each.failure for each in captures if each.failure), None),
+        notes=notes + [_limit_note(scenario)] * verdict.processor_limited,
+        details=asdict(verdict),
+    )
+
+
+async def _reopened(endpoints: hosts.Hosts, flows: Flows, timeout_s: float) -> list[Direction]:
+    """After a stopped step, whose frames must first leave the fabric."""
+    await asyncio.sleep(timeout_s)
+    return await open_directions(endpoints, flows)
+
+
+class _Run:
+    def __init__(
+        self, fabric: Running, scenario: Scenario, directions: list[Direction], observer: Observer
+    ) -> None:
+        self._fabric, self._scenario, self._directions = fabric, scenario, directions
+        self._flows = carried(scenario)
+        self.watch = Watch(fabric, observer)
+        shape = scenario.steps, len(scenario.flows)
+        self.start_s: Floats = np.full(shape, np.nan)
+        self.end_s: Floats = np.full(shape, np.nan)
+        self.longest_stall_s: Floats = np.zeros(shape)
+        self.delivered_bytes: Ints = np.zeros(shape, np.int64)
+        self.round_trips: list[dict[str, Histogram]] = []
+        self.errors: list[str] = []
+        self.stops_s: dict[int, float] = {}
+        self._injections: list[asyncio.Task[None]] = []
+
+    async def all_steps(self, reopened: Callable[[], Awaitable[list[Direction]]]) -> None:
+        """Stops after a step that had errors."""
+        next_start_s = 0.0
+        try:
+            for number in range(self._scenario.steps):
+                if number - 1 in self.stops_s:
+                    self._directions = await reopened()
+                step = Step(self._flows, self._directions, Contents(self._flows, self._scenario.seed, number))
+                await asyncio.sleep(next_start_s - time.monotonic())
+                await self._one_step(number, step)
+                if self.errors:
+                    return
+                next_start_s = (step.stop_s or step.end_s.max()) + self._scenario.pause_s
+        except LinkError as error:
+            self.errors.append(str(error))
+        finally:
+            for injection in self._injections:
+                injection.cancel()
+        for injection in self._injections:
+            with contextlib.suppress(asyncio.CancelledError):
+                await injection
+
+    async def _one_step(self, number: int, step: Step) -> None:
+        self._fabric.start_counting()
+        start_s = time.monotonic()
+        if number == 0:
+            self.watch.origin_s = start_s
+        if faults := [fault for fault in self._scenario.faults if fault.step == number]:
+            self._injections.append(asyncio.create_task(self._inject(faults, start_s)))
+        finished = asyncio.create_task(step.run(self._scenario.until_s))
+        try:
+            await self.watch.until(finished, number, step)
+            await finished
+        finally:
+            finished.cancel()
+        self.start_s[number], self.end_s[number] = step.start_s, step.end_s
+        self.longest_stall_s[number] = step.longest_stall_s
+        self.delivered_bytes[number] = step.delivered_bytes()
+        self.round_trips.append(step.round_trips())
+        self.errors += step.errors
+        if step.stop_s is not None:
+            self.stops_s[number] = step.stop_s
+
+    async def _inject(self, faults: Iterable[Fault], start_s: float) -> None:
+        for fault in faults:
+            await asyncio.sleep(start_s + fault.at_s - time.monotonic())
+            applied = await asyncio.to_thread(self._fabric.apply, fault)
+            self.watch.note(applied)
+
+
+def _declare(fabric: Running, scenario: Scenario) -> None:
+    jobs, planes = scenario.declarations(), scenario.topology.planes
+    for job, phases in jobs.items():
+        for plane in planes:
+            fabric.ask_controller(
+                "declare", job, controller_config.by_mac(phases, plane, len(planes)), plane=plane
+            )
+    deadline_s = time.monotonic() + DECLARE_TIMEOUT_S
+    while jobs and not control.progress(fabric.layout.claim).ready:
+        if time.monotonic() > deadline_s:
+            raise LiveError(f"the controller did not place the declared traffic in {DECLARE_TIMEOUT_S:.0f} s")
+        time.sleep(0.01)
+
+
+def _event_counts(fabric: Running, program: ttp_p4.Program) -> dict[str, Ints]:
+    """The counter `events` of each leaf that answers. The controller is not asked, since it may be dead."""
+    pipeline = Pipeline(program)
+    entities = [pipeline.counter("events", index) for index in range(len(pipeline.events))]
+    of_leaf = {}
+    for plan in fabric.layout.switches.values():
+        if fabric.layout.topology.tiers[plan.name] == 1:
+            with grpc.insecure_channel(plan.address) as channel, contextlib.suppress(grpc.RpcError):
+                request = p4r.ReadRequest(device_id=plan.device_id, entities=entities)
+                answers = p4r_grpc.P4RuntimeStub(channel).Read(request, timeout=COUNTER_TIMEOUT_S)
+                counts = [e.counter_entry.data.packet_count for answer in answers for e in answer.entities]
+                of_leaf[plan.name] = np.array(counts, np.int64)
+    return of_leaf
+
+
+def _frame_counts(totals: Counters, earlier: Counters, was_stopped: bool) -> FrameCounts:
+    """What was sent and never arrived was dropped, whether by a queue, a table or a cable."""
+    new = Counters(*np.subtract(astuple(totals), astuple(earlier)).astype(int).tolist())
+    arrived = new.delivered_frames + new.gap_frames + new.duplicate_frames
+    missing = max(0, new.sent_frames - arrived)
+    return FrameCounts(
+        delivered=new.delivered_frames,
+        # Frames that a stop finds on their way are missing too, but only those that were lost are replayed.
+        dropped=min(missing, new.replayed_frames) if was_stopped else missing,
+        replayed=new.replayed_frames,
+        reordered=new.reordered_frames,
+        marked=new.marked_frames,
+    )
+
+
+def _limit_note(scenario: Scenario) -> str:
+    topology = scenario.topology
+    cable = topology.cables[0]
+    slower = f"rate={topology.host_rate_bps // 2000}k,buffer={cable.buffer_frames},delay={cable.delay_ns}ns"
+    return (
+        "this run was limited by the processor, not the cables, so its times measure the scheduler; stop "
+        f"other programs, or give the topology slower cables, as with `{slower}`"
+    )

@@ -1,0 +1,1 @@
+"""The switches of the two live targets, behind one interface."""

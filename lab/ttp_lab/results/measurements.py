@@ -1,0 +1,124 @@
+"""What a target reports: samples while it runs, and raw measurements at the end.
+
+All times are seconds from the start of the first step, in the target's own time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from ttp_controller.reports import LinkKey
+from ttp_lab.faults import Fault
+from ttp_lab.flows import Floats, Ints
+
+
+class Event(NamedTuple):
+    """A controller's decision or a fault. `kind` is a word such as "move", "threshold" or "fault"."""
+
+    time_s: float
+    kind: str
+    text: str
+
+
+class Passage(NamedTuple):
+    """A frame's way through one switch, and the port that it left by."""
+
+    switch: str
+    port: int
+    latency_us: int
+    queue_frames: int
+
+    @property
+    def end(self) -> tuple[str, int]:
+        return self.switch, self.port
+
+
+class Sighting(NamedTuple):
+    """What one telemetry report tells of a TTP link."""
+
+    link: LinkKey
+    hops: tuple[Passage, ...]
+    #: This is the path that the controller wants for it.
+    placed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """The fabric at one moment. The arrays are the observer's to keep."""
+
+    time_s: float
+    step: int
+    #: For each flow, in this step.
+    delivered_bytes: Ints
+    #: Shaped (cables, 2): what end `a`, then end `b`, sends into each cable. Totals run from the start.
+    queue_frames: Ints
+    sent_bytes: Ints
+    dropped_frames: Ints
+    #: Shaped (labels, buckets): this step's counts so far, as in a `ttpoe.latency.Histogram`.
+    round_trips: Ints
+    #: Those since the last sample. Sightings are of the TTP links that the observer follows.
+    events: Sequence[Event] = ()
+    sightings: Sequence[Sighting] = ()
+    #: All that have been applied so far.
+    faults: tuple[Fault, ...] = ()
+
+
+class Observer:
+    """Watches a run. This one asks for nothing; override what you want."""
+
+    #: The time between samples while flows run. Each step also ends with one. None for no samples.
+    interval_s: float | None = None
+    followed: Collection[LinkKey] = ()
+
+    def stage(self, text: str) -> None:
+        """Set-up has come to something that takes a while, such as "compiling the pipeline"."""
+
+    def sample(self, sample: Sample) -> None:
+        pass
+
+
+@dataclass(frozen=True, slots=True)
+class FrameCounts:
+    """Counts of PAYLOAD frames."""
+
+    delivered: int = 0
+    dropped: int = 0
+    replayed: int = 0
+    reordered: int = 0
+    marked: int = 0
+
+
+class Distribution(Protocol):
+    """As in `ttpoe.latency`. Importing that here would load Numba."""
+
+    def percentile_s(self, percent: float, /) -> float | None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """A target's `run(scenario, observer)` returns this, and `ttp_lab.results.result` scores it."""
+
+    #: Shaped (steps, flows). A time is NaN if the flow never started, or never ended.
+    start_s: Floats
+    end_s: Floats
+    delivered_bytes: Ints
+    longest_stall_s: Floats
+    frames: FrameCounts
+    moves: int
+    setup_wall_s: float
+    run_wall_s: float
+    #: The round trips of PAYLOAD frames, for each label: a mapping for each step that ran.
+    round_trips: Sequence[Mapping[str, Distribution]] = ()
+    events: Sequence[Event] = ()
+    #: Why the run failed, such as an unreachable host or a wrong byte. Any entry makes the command exit 1.
+    errors: Sequence[str] = ()
+    #: For each step that `until` stopped before its flows had ended, when that was.
+    stops_s: Mapping[int, float] = field(default_factory=dict)
+    #: Why a capture could not be written whole, if one could not.
+    capture_failure: str | None = None
+    #: Warnings, such as a run limited by the processor.
+    notes: Sequence[str] = ()
+    #: More for the result's JSON, under "details".
+    details: Mapping[str, Any] = field(default_factory=dict)

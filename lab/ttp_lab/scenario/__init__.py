@@ -1,0 +1,1 @@
+"""What an experiment is: its model, and how it is read from files and options and checked."""

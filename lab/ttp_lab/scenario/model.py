@@ -1,0 +1,101 @@
+"""One experiment, fully worked out: all that a target needs to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ttp_lab.faults import Fault
+from ttp_lab.flows import Flows
+from ttp_lab.scenario import ideal
+from ttp_topologies.graph import Topology
+from ttpoe.wire import MAX_PAYLOAD_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    """Hosts that reach only each other. Hosts in no tenant form one more."""
+
+    name: str
+    hosts: tuple[int, ...]
+    #: 0 for no limit.
+    rate_bps: int = 0
+
+
+class Transfer(NamedTuple):
+    """What one direction of a TTP link carries in one phase. `src` and `dst` are host indexes."""
+
+    src: int
+    dst: int
+    vc: int
+    size_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Made by `ttp_lab.scenario.prepare.prepare`, which checks it. Targets may trust it."""
+
+    topology: Topology
+    flows: Flows
+    name: str = "scenario"
+    target: str = "sim"
+    #: A built-in name, or the path of a user's Python file.
+    routing: str = "adaptive"
+    cc: str = "ecn"
+    seed: int = 1
+    steps: int = 1
+    #: From a step's last end to the next one's start.
+    pause_s: float = 0.020
+    #: From a step's start to when it is stopped, if its flows have not ended.
+    until_s: float | None = None
+    declare: bool = False
+    #: In order of step and time.
+    faults: tuple[Fault, ...] = ()
+    tenants: tuple[Tenant, ...] = ()
+    #: How cables count: bits, or frames in each queue as BMv2 does (rate_bps / (8 * 1108) a second).
+    counting: Literal["wire", "packets"] = "wire"
+    payload_bytes: int = MAX_PAYLOAD_BYTES
+    #: In `sim`, from a report leaving a switch to the answering write taking effect.
+    control_delay_s: float = 0.005
+    #: Further keyword arguments of the controller's Options.
+    controller: Mapping[str, Any] = field(default_factory=dict)
+    #: The folder that holds p4c's output, if it is not the built-in program.
+    program: str | None = None
+    #: Cables to record, by index, each with its pcap file.
+    captures: tuple[tuple[int, Path], ...] = ()
+    #: The arguments of `prepare` that make this scenario again.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def ideal(self) -> ideal.Ideal:
+        return ideal.ideal(self.topology, self.flows, self.payload_bytes, self.counting == "packets")
+
+    @property
+    def expected_step_s(self) -> float:
+        """The ideal, unless `until` comes first."""
+        return min(self.ideal.step_s, self.until_s or self.ideal.step_s)
+
+    def declarations(self) -> dict[str, list[list[Transfer]]]:
+        """The phases of each job, to tell the controller before the first step. Empty unless `declare`.
+
+        A phase that uses the same TTP links as an earlier one is left out.
+        """
+        if not self.declare:
+            return {}
+        flows, links = self.flows, self.flows.links
+        order = np.lexsort((flows.phase, flows.job))
+        changes = np.flatnonzero(np.diff(flows.phase[order]) | np.diff(flows.job[order])) + 1
+        jobs: dict[str, dict[bytes, list[Transfer]]] = {}
+        for members in np.split(order, changes):
+            used, inverse = np.unique(links.of_flow[members], return_inverse=True)
+            phases = jobs.setdefault(flows.jobs[flows.job[members[0]]], {})
+            if used.tobytes() not in phases:
+                sizes = np.bincount(inverse, flows.size_bytes[members]).astype(np.int64)
+                rows = np.stack([links.src[used], links.dst[used], links.vc[used], sizes], axis=1)
+                phases[used.tobytes()] = [Transfer(*row) for row in rows.tolist()]
+        return {job: list(phases.values()) for job, phases in jobs.items()}

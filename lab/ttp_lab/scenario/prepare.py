@@ -1,0 +1,234 @@
+"""From what a user asks for to a checked Scenario. The command line, scenario files and Python share it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ttp_controller.placement.fabric import MAX_CABLES
+from ttp_input import units
+from ttp_input.errors import InputError, unknown
+from ttp_input.table import Table, name, read_toml, split_spec
+from ttp_lab.faults import Fault
+from ttp_lab.flows import Flows, Merge, check_flow_count
+from ttp_lab.runner import targets
+from ttp_lab.scenario import settings
+from ttp_lab.scenario.endpoint_config import common_settings
+from ttp_lab.scenario.fault_schedule import random_faults, read_fault
+from ttp_lab.scenario.formats.detect import read_workload_file
+from ttp_lab.scenario.formats.sizes import Sizes
+from ttp_lab.scenario.model import Scenario, Tenant
+from ttp_lab.scenario.workloads.catalog import KINDS, Workload
+from ttp_lab.scenario.workloads.listed import listed_flows
+from ttp_topologies.clos import fat_tree
+from ttp_topologies.described import describe, expand_names
+from ttp_topologies.distances import Distances
+from ttp_topologies.graph import Topology
+from ttp_topologies.load import load, named_file
+
+BUILT_IN = tuple(kind for kind in KINDS if kind != "file")
+MAX_TENANTS = 255
+_FILE_KEYS = ("version", "topology", "workloads", "flows", "faults", "tenants")
+_FAILOVER = {"kind": "cable_down", "cable": "busiest", "at": "50%"}
+
+
+class Description(NamedTuple):
+    workload: str | Path
+    title: str
+    #: The workload as a scenario file would give it.
+    file: Table
+
+
+def prepare(workload: str | Path, **options: Any) -> Scenario:
+    """Work out a scenario without running it.
+
+    `workload` is a built-in name, with `:key=value,...` if wanted, or a file. `options` are a scenario
+    file's settings and the workload's parameters, and override the file. None means not given.
+    """
+    return prepare_described(read_workload(workload), options)
+
+
+def prepare_described(description: Description, options: Mapping[str, Any]) -> Scenario:
+    options = {key: value for key, value in options.items() if value is not None}
+    workload, title, file = description
+    given = Table(options)
+    file.allow([*_FILE_KEYS, *settings.PARSERS])
+    workloads = [Workload.read(table, given) for table in file.tables("workloads")]
+    parameters = [key for part in workloads for key in part.parameters]
+    given.allow(["topology", "faults", "capture", *settings.PARSERS, *parameters])
+    values = file.read(settings.PARSERS) | given.read(settings.PARSERS)
+    fields = settings.scenario_fields(values)
+    seed = fields.get("seed", Scenario.seed)
+
+    topology = _topology(given if "topology" in given else file, workloads, seed)
+    _check_reach(topology)
+    topology = _fitted(topology, fields.get("target", Scenario.target), values)
+    scenario = Scenario(
+        topology,
+        _flows(file, workloads, topology, seed, "until" in values),
+        title,
+        captures=given.get("capture", lambda names: _captures(names, topology), ()),
+        settings={"workload": workload, **options},
+        **fields,
+    )
+    with file.blamed():
+        check_flow_count(scenario.steps * len(scenario.flows))
+    faults = _faults(scenario, file.tables("faults") + given.tables("faults"), values.get("random_faults", 0))
+    if any(part.kind == "failover" for part in workloads):
+        faults += read_fault(Table(_FAILOVER), scenario)
+    faults.sort(key=lambda fault: (fault.step, fault.at_s))
+    return replace(scenario, faults=tuple(faults), tenants=_tenants(file, scenario))
+
+
+def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scenario:
+    """The topology, tenants and settings of a scenario file, which needs no traffic. `options` override it.
+
+    With the target `sim`, the cables are taken as they are.
+    """
+    _, title, file = read_workload(path) if path else Description("", "fabric", Table({}))
+    given = Table({key: value for key, value in options.items() if value is not None})
+    file.allow([*_FILE_KEYS, *settings.PARSERS])
+    workloads = [Workload.read(table, given) for table in file.tables("workloads")]
+    given.allow(["topology", *settings.PARSERS, *(key for part in workloads for key in part.parameters)])
+    values = file.read(settings.PARSERS)
+    if values.get("target", "sim") == "sim":
+        values["target"] = usual_target
+    values |= given.read(settings.PARSERS)
+    fields = settings.scenario_fields(values)
+    topology = _topology(given if "topology" in given else file, workloads, fields.get("seed", Scenario.seed))
+    _check_reach(topology)
+    scenario = Scenario(topology, Flows.of([], [], []), title, **fields)
+    tenants = _tenants(file, scenario)
+    return replace(scenario, topology=_fitted(topology, scenario.target, values), tenants=tenants)
+
+
+def read_workload(workload: str | Path) -> Description:
+    path = named_file(workload, BUILT_IN)
+    if path is None:
+        kind, values = split_spec(str(workload))
+        if kind not in BUILT_IN:
+            raise InputError(unknown("workload", kind, BUILT_IN))
+        return Description(workload, kind, Table({"workloads": [{**values, "kind": kind}]}))
+    if path.suffix.lower() == ".toml":
+        file = read_toml(path)
+        if "kind" in file or "cables" in file:
+            raise file.error("this is a topology, not a scenario: pass it to --topology", "kind")
+        return Description(workload, path.stem, file)
+    read = read_workload_file(path)
+    part = {"kind": "poisson", "sizes": read} if isinstance(read, Sizes) else {"kind": "file", "path": read}
+    return Description(workload, path.stem, Table({"workloads": [part]}))
+
+
+def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topology:
+    value = table.values.get("topology")
+    if isinstance(value, Topology):
+        return value
+    if isinstance(value, Mapping):
+        return describe(table.table("topology"), "the scenario's topology", seed)
+    with table.blamed("topology"):
+        if value is not None:
+            return load(value if isinstance(value, Path) else str(value), seed, table.folder)
+        hosts, k = max((part.least_hosts for part in workloads), default=0), 4
+        while k**3 // 4 < hosts:
+            k += 2
+        return fat_tree(k)
+
+
+def _fitted(topology: Topology, target: str, values: Mapping[str, Any]) -> Topology:
+    """The setting `buffer` comes last, because fitting cables to a live target also sets their buffers."""
+    topology = targets.fit(topology, target)
+    topology = topology.with_buffer(values["buffer"]) if "buffer" in values else topology
+    _check_timers(topology)
+    notes = _threshold_notes(topology, *values["ecn_frames"]) if "ecn_frames" in values else ()
+    return replace(topology, notes=topology.notes + notes) if notes else topology
+
+
+def _threshold_notes(topology: Topology, low_frames: int, high_frames: int) -> tuple[str, ...]:
+    buffers = {cable.buffer_frames for cable in topology.cables}
+    named = f"the ECN thresholds are {low_frames} and {high_frames} frames"
+    if low_frames >= max(buffers):
+        raise InputError(
+            f"ecn_frames: {named}, but no buffer holds more than {max(buffers)}, so no frame would ever be "
+            "marked; lower them, or raise the setting `buffer`"
+        )
+    note = f"{named}, so a buffer of {min(buffers)} drops frames before it marks them all"
+    return (note,) * (high_frames > min(buffers))
+
+
+def _check_reach(topology: Topology) -> None:
+    Distances(topology, limit=MAX_CABLES + 1)
+
+
+def _check_timers(topology: Topology) -> None:
+    try:
+        common_settings(topology)
+    except ValueError as error:
+        rate = units.format_rate(min(cable.rate_bps for cable in topology.cables))
+        hint = "a rate with no unit is in bits a second, so write 100G for 100 Gb/s"
+        raise InputError(f"endpoints can't work on {topology.name} at {rate}: {error}; {hint}") from None
+
+
+def _flows(
+    file: Table, workloads: Sequence[Workload], topology: Topology, seed: int, has_stop_time: bool
+) -> Flows:
+    parts: list[Flows] = []
+    taken: set[str] = set()
+    for number, workload in enumerate(workloads):
+        part = workload.flows(topology, np.random.default_rng([seed, number]), has_stop_time)
+        # Collectives that shared a job would add into each other's arrays.
+        if "job" in workload.values and taken & set(part.jobs) and (part.merge != Merge.DISCARD).any():
+            raise workload.table.error("a collective needs a job of its own", "job")
+        if "job" not in workload.values:
+            part = replace(
+                part, jobs=tuple(f"{job}-{number + 1}" if job in taken else job for job in part.jobs)
+            )
+        parts.append(part)
+        taken.update(part.jobs)
+    if tables := file.tables("flows"):
+        parts.append(listed_flows(tables, topology))
+    if not parts:
+        raise file.error("the scenario has no [[workloads]] and no [[flows]]")
+    with file.blamed():
+        return Flows.joined(parts)
+
+
+def capture_path(cable_name: str) -> Path:
+    return Path(f"{cable_name.lower().replace(':', '_')}.pcap")
+
+
+def _captures(names: str | Sequence[str], topology: Topology) -> tuple[tuple[int, Path], ...]:
+    listed = [names] if isinstance(names, str) else names
+    files = {topology.cable_named(name): capture_path(name) for name in listed}
+    return tuple(files.items())
+
+
+def _faults(scenario: Scenario, tables: Sequence[Table], random_count: int) -> list[Fault]:
+    faults = [fault for table in tables for fault in read_fault(table, scenario)]
+    if random_count:
+        stream = np.random.SeedSequence(scenario.seed, spawn_key=(1,))
+        faults += random_faults(scenario, random_count, np.random.default_rng(stream))
+    return faults
+
+
+def _tenants(file: Table, scenario: Scenario) -> tuple[Tenant, ...]:
+    topology, flows, tables = scenario.topology, scenario.flows, file.tables("tenants")
+    if len(tables) > MAX_TENANTS:
+        raise file.error(f"there are {len(tables)} tenants; the limit is {MAX_TENANTS}", "tenants")
+    tenants: list[Tenant] = []
+    tenant_of = np.full(topology.host_count, -1)
+    for table in tables:
+        table.allow(["name", "hosts", "rate"])
+        table.require("name", "hosts")
+        members = table.get("hosts", lambda value: sorted(set(map(topology.host, expand_names(value)))))
+        tenant = Tenant(table.get("name", name), tuple(members), table.get("rate", units.rate_bps, 0))
+        if (tenant_of[members] >= 0).any() or any(tenant.name == other.name for other in tenants):
+            raise table.error("an earlier tenant has this name, or one of these hosts")
+        tenant_of[members] = len(tenants)
+        tenants.append(tenant)
+    if (crosses := tenant_of[flows.src] != tenant_of[flows.dst]).any():
+        src, dst = flows.src[crosses.argmax()], flows.dst[crosses.argmax()]
+        cause = f"h{src} sends to h{dst}, in another tenant; give each workload the `hosts` of one tenant"
+        raise file.error(cause, "tenants")
+    return tuple(tenants)

@@ -1,1 +1,0 @@
-"""`ttpfabric shell`: p4runtime-shell on a switch of any target."""

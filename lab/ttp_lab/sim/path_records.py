@@ -1,0 +1,59 @@
+"""The reports of chosen TTP links, as they leave their switches: a controller hears of them later."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from ttp_controller.reports import REPORTED_MACS, LinkKey, decode_report
+from ttp_lab.results.measurements import Sighting
+from ttp_lab.scenario.controller_config import placements_in_force, sighting
+from ttp_lab.sim.control import ControlPlane
+
+#: Each report, with the number of its plane: a sample that is kept must not keep the fabric.
+_Noted = list[tuple[int, bytes]]
+
+
+class Sightings:
+    def __init__(self, planes: Sequence[ControlPlane], followed: Collection[LinkKey]) -> None:
+        self._planes, self._followed = planes, followed
+        # Decoding only these keeps the cost down when there are many more TTP links.
+        self._macs = {key.dst.to_bytes(6) + key.src.to_bytes(6) for key in followed}
+        self._noted: _Noted = []
+        for plane in planes:
+            plane.on_packet = self._note if followed else None
+
+    def take(self) -> Sequence[Sighting]:
+        noted, self._noted = self._noted, []
+        return _Undecoded(noted, self._planes, self._followed) if noted else []
+
+    def _note(self, plane: ControlPlane, frame: bytes) -> None:
+        if frame[REPORTED_MACS] in self._macs:
+            self._noted.append((self._planes.index(plane), frame))
+
+
+class _Undecoded(Sequence[Sighting]):
+    """Decoded when first read. The engine empties the processor's caches, so it pays to read many at once."""
+
+    def __init__(
+        self, noted: _Noted, planes: Collection[ControlPlane], followed: Collection[LinkKey]
+    ) -> None:
+        self._noted, self._followed = noted, followed
+        views = [plane.controller.view for plane in planes]
+        self._known = [(view.name_of, dict(placements_in_force(view))) for view in views]
+
+    @cached_property
+    def _decoded(self) -> list[Sighting]:
+        return [
+            sighting(*self._known[plane], report.link, report.hops)
+            for plane, frame in self._noted
+            if (report := decode_report(frame)) and report.link in self._followed
+        ]
+
+    def __len__(self) -> int:
+        return len(self._decoded)
+
+    def __iter__(self) -> Iterator[Sighting]:
+        return iter(self._decoded)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._decoded[index]
