@@ -17,9 +17,9 @@ from ttp_lab.dashboard.replay import Replay
 from ttp_lab.garbage import collected_apart
 from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
+from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario
-from ttp_lab.scenario.prepare import prepare
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 

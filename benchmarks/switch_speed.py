@@ -28,7 +28,7 @@ from ttp_lab.live.fabric.owner import started
 from ttp_lab.live.network.lone import LoneSwitch, lone_switch
 from ttp_lab.live.switches.plan import CPU_PORT, PRIORITY_QUEUES
 from ttp_lab.live.system import needs, state
-from ttp_lab.scenario.prepare import prepare
+from ttp_lab.runner.targets import prepare
 
 PROGRAM = ttp_p4.load()
 TTPFABRIC = [sys.executable, "-m", "ttp_lab.cli"]

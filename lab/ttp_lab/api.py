@@ -12,7 +12,7 @@ from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
 from ttp_lab.runner.grid import compare
 from ttp_lab.runner.output import run_into
-from ttp_lab.scenario.prepare import prepare
+from ttp_lab.runner.targets import prepare
 
 __all__ = ["InputError", "Observer", "Result", "compare", "prepare", "run"]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from finsy.proto import p4r
 
 from ttp_lab.results.measurements import Observer
-from ttp_lab.scenario.prepare import prepare
+from ttp_lab.runner.targets import prepare
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 from ttp_switch.p4runtime.reconcile import written_state

@@ -4,7 +4,7 @@ import pytest
 
 from ttp_lab import api
 from ttp_lab.live.fabric.incast import traffic_arguments
-from ttp_lab.scenario.prepare import prepare
+from ttp_lab.runner.targets import prepare
 from ttp_topologies.load import load
 from ttpoe.wire import FULL_FRAME_BITS
 

@@ -13,7 +13,7 @@ from tests.support import PATIENCE_S, command, eventually, ttpfabric
 from ttp_controller.config import Tenant
 from ttp_input.errors import InputError
 from ttp_lab.live.controller import control_plans, tls
-from ttp_lab.scenario.prepare import prepare_fabric
+from ttp_lab.runner.targets import prepare_fabric
 
 TOPOLOGY = "leaf-spine:leaves=1,spines=1,hosts=2"
 

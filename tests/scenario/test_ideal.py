@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ttp_lab.flows import ACKED, RECEIVED, Flows
+from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario.model import Scenario
-from ttp_lab.scenario.prepare import prepare
 from ttp_topologies.load import load
 
 BYTE_S = 8 / 100e9

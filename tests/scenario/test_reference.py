@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from ttp_lab.faults import FaultKind
+from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario import settings
-from ttp_lab.scenario.prepare import prepare
 from ttp_lab.scenario.workloads.catalog import COMMON, KINDS
 from ttp_topologies.load import load
 

@@ -10,8 +10,8 @@ from tests.topologies.saved import WAYS, damaged
 from ttp_input.errors import InputError
 from ttp_lab.faults import ORDERS, FaultKind
 from ttp_lab.flows import ACKED, RECEIVED
+from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario.model import Tenant
-from ttp_lab.scenario.prepare import prepare
 
 SCENARIO = """version = 1
 routing = "ecmp"

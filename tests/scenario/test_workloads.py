@@ -11,7 +11,8 @@ from ttp_input.errors import InputError
 from ttp_lab.faults import BUSIEST, FaultKind
 from ttp_lab.flows import ACKED, RECEIVED, Merge
 from ttp_lab.live.run.contents import Contents
-from ttp_lab.scenario.prepare import BUILT_IN, prepare
+from ttp_lab.runner.targets import prepare
+from ttp_lab.scenario.prepare import BUILT_IN
 
 
 def of_label(flows, label):

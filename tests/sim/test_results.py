@@ -11,7 +11,7 @@ from ttp_lab import api
 from ttp_lab.flows import Flows
 from ttp_lab.results.measurements import Observer
 from ttp_lab.runner import targets
-from ttp_lab.scenario.prepare import prepare
+from ttp_lab.runner.targets import prepare
 from ttp_lab.sim.fabric import SimFabric
 from ttp_topologies.clos import fat_tree
 from ttp_topologies.load import load

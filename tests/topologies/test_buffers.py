@@ -3,7 +3,7 @@
 import pytest
 
 from ttp_lab.runner import targets
-from ttp_lab.scenario.prepare import prepare, prepare_fabric
+from ttp_lab.runner.targets import prepare, prepare_fabric
 from ttp_topologies.load import load
 
 NS3 = "4 2 3\n2 3\n0 2 100Gbps 1us 0\n1 3 100Gbps 1us 0\n2 3 400Gbps 2us 0\n"

@@ -51,7 +51,7 @@ def controller(
     from ttp_lab.live.controller.main import serve
     from ttp_lab.live.controller.tls import credentials
     from ttp_lab.observe.outlets import Outlets
-    from ttp_lab.scenario.prepare import prepare_fabric
+    from ttp_lab.runner.targets import prepare_fabric
 
     if (fabric is not None) if scenario or topology else (address or tls_ca):
         raise InputError(

@@ -45,7 +45,7 @@ def run(
     from ttp_lab.cli import report
     from ttp_lab.results.tables import json_line
     from ttp_lab.runner.output import run_into
-    from ttp_lab.scenario.prepare import prepare
+    from ttp_lab.runner.targets import prepare
 
     given = options.given(
         assigned,

@@ -38,7 +38,7 @@ def up(
     from ttp_lab.cli import report
     from ttp_lab.live.system import needs
     from ttp_lab.observe.outlets import Outlets
-    from ttp_lab.scenario.prepare import prepare_fabric
+    from ttp_lab.runner.targets import prepare_fabric
 
     outlets = Outlets.of(dashboard, collector)
     given = options.given(assigned, topology=topology, routing=routing, program=program, target=target)

@@ -8,10 +8,9 @@ from typing import Any
 from pydantic import validate_call
 
 from ttp_lab.dashboard.feed import Feed
-from ttp_lab.faults import Fault, FaultKind
+from ttp_lab.faults import Fault, FaultKind, describe_fault
 from ttp_lab.live.fabric import running
 from ttp_lab.live.fabric.incast import Mode
-from ttp_lab.scenario import controller_config
 
 
 class Controls:
@@ -32,7 +31,7 @@ class Controls:
             # A plane's controller takes each host's port for its first.
             name = re.sub(r"^(h\d+):1-", r"\1-", cable)
             fault = fabric.apply(Fault(kind, 0, cable=topology.cable_named(name)))
-            return controller_config.describe_fault(fault, topology)
+            return describe_fault(fault, topology)
 
         text = await asyncio.to_thread(apply)
         self._feed.note("fault", f"{text}: the operator asked for it", time.monotonic_ns())

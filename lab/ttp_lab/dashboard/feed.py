@@ -28,7 +28,7 @@ from ttp_lab.dashboard.frames import (
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import UNDECLARED, Heard, Ledger
-from ttp_lab.scenario.controller_config import sighting_of
+from ttp_lab.results.readings import sighting_of
 
 INTERVAL_S = 0.25
 KEPT_FRAMES = 480

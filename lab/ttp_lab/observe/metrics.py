@@ -11,7 +11,7 @@ from ttp_controller.core import Controller
 from ttp_controller.port import STATES
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import LATENCY_BOUNDS_US, Ledger
-from ttp_lab.scenario.controller_config import placements_in_force
+from ttp_lab.results.readings import placements_in_force
 
 Values = Mapping[tuple[object, ...], float]
 

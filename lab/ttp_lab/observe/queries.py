@@ -17,7 +17,7 @@ from ttp_input.errors import InputError, unknown
 from ttp_lab.observe import ports
 from ttp_lab.observe.blame import blame
 from ttp_lab.observe.ledger import Heard, Ledger
-from ttp_lab.scenario.controller_config import placements_in_force, sighting_of
+from ttp_lab.results.readings import placements_in_force, sighting_of
 
 Answer = dict[str, Any]
 

@@ -14,7 +14,7 @@ from ttp_input.errors import InputError
 from ttp_lab.results.result import Result
 from ttp_lab.results.tables import Row, json_value
 from ttp_lab.runner import targets
-from ttp_lab.scenario.model import Scenario
+from ttp_lab.scenario.model import Scenario, check_length
 from ttp_lab.scenario.prepare import Description, prepare_described, read_workload
 
 MAX_RUNS = 100_000
@@ -32,7 +32,7 @@ class Point(NamedTuple):
 
     def scenario(self) -> Scenario:
         options = {"workload": self.workload, **self.fixed, **self.varied, "seed": self.seed}
-        return prepare_described(self.read(options.pop("workload")), options)
+        return prepare_described(self.read(options.pop("workload")), options, targets.fit)
 
     @property
     def title(self) -> str:
@@ -79,7 +79,7 @@ def check(grid: Sequence[Point]) -> None:
     """Refuse a bad combination before the first run, not after the good ones."""
     for point in grid:
         if point.seed == grid[0].seed:
-            targets.check_length(point.scenario())
+            check_length(point.scenario())
 
 
 def compare(

@@ -1,16 +1,14 @@
 """The three places where a scenario can run. Each is imported only when it is used."""
 
-from ttp_input.errors import InputError
-from ttp_input.units import format_size
+from pathlib import Path
+from typing import Any
+
 from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
-from ttp_lab.scenario.model import Scenario
+from ttp_lab.scenario.model import Scenario, check_length
+from ttp_lab.scenario.prepare import prepare_described, prepare_idle, read_workload
 from ttp_lab.scenario.workloads.stage import HARDWARE_BPS
 from ttp_topologies.graph import Topology
-
-TARGETS = ("sim", "embedded", "bmv2")
-#: A step with more than these needs `until`. `sim` carries under a million frames a second on most fabrics.
-LONG_STEP_FRAMES, LONG_STEP_S = 900_000_000, 3600
 
 
 def fit(topology: Topology, target: str) -> Topology:
@@ -25,18 +23,18 @@ def fit(topology: Topology, target: str) -> Topology:
     return live.fit(topology, target)
 
 
-def check_length(scenario: Scenario) -> None:
-    """Ask for a stop time now, rather than leave the user waiting for hours."""
-    size_bytes = scenario.flows.size_bytes.sum(dtype=float)
-    if scenario.until_s is not None:
-        return
-    if size_bytes / scenario.payload_bytes > LONG_STEP_FRAMES:
-        cause = f"a step sends {format_size(size_bytes)} in {size_bytes / scenario.payload_bytes:,.0f} frames"
-    elif scenario.target != "sim" and scenario.ideal.step_s > LONG_STEP_S:
-        cause = f"a step takes at least {scenario.ideal.step_s / 3600:.1f} hours on these cables"
-    else:
-        return
-    raise InputError(f"{cause}, which could run for hours; say when to stop it with --until TIME")
+def prepare(workload: str | Path, **options: Any) -> Scenario:
+    """Work out a scenario without running it. Cables for a live target are calibrated first.
+
+    `workload` is a built-in name, with `:key=value,...` if wanted, or a file. `options` are a scenario
+    file's settings and the workload's parameters, and override the file. None means not given.
+    """
+    return prepare_described(read_workload(workload), options, fit)
+
+
+def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scenario:
+    """A scenario without traffic, with cables that its target can fill."""
+    return prepare_idle(path, usual_target, options, fit)
 
 
 def run(scenario: Scenario, observer: Observer | None = None) -> Result:

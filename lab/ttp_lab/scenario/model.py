@@ -10,11 +10,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ttp_input.errors import InputError
+from ttp_input.units import format_size
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Flows
 from ttp_lab.scenario import ideal
 from ttp_topologies.graph import Topology
 from ttpoe.wire import MAX_PAYLOAD_BYTES
+
+TARGETS = ("sim", "embedded", "bmv2")
+#: A step with more than these needs `until`. `sim` carries under a million frames a second on most fabrics.
+LONG_STEP_FRAMES, LONG_STEP_S = 900_000_000, 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +44,7 @@ class Transfer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """Made by `ttp_lab.scenario.prepare.prepare`, which checks it. Targets may trust it."""
+    """Made by `ttp_lab.scenario.prepare`, which checks it. Targets may trust it."""
 
     topology: Topology
     flows: Flows
@@ -99,3 +105,17 @@ class Scenario:
                 rows = np.stack([links.src[used], links.dst[used], links.vc[used], sizes], axis=1)
                 phases[used.tobytes()] = [Transfer(*row) for row in rows.tolist()]
         return {job: list(phases.values()) for job, phases in jobs.items()}
+
+
+def check_length(scenario: Scenario) -> None:
+    """Ask for a stop time now, rather than leave the user waiting for hours."""
+    size_bytes = scenario.flows.size_bytes.sum(dtype=float)
+    if scenario.until_s is not None:
+        return
+    if size_bytes / scenario.payload_bytes > LONG_STEP_FRAMES:
+        cause = f"a step sends {format_size(size_bytes)} in {size_bytes / scenario.payload_bytes:,.0f} frames"
+    elif scenario.target != "sim" and scenario.ideal.step_s > LONG_STEP_S:
+        cause = f"a step takes at least {scenario.ideal.step_s / 3600:.1f} hours on these cables"
+    else:
+        return
+    raise InputError(f"{cause}, which could run for hours; say when to stop it with --until TIME")

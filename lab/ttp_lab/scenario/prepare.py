@@ -1,6 +1,6 @@
 """From what a user asks for to a checked Scenario. The command line, scenario files and Python share it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,6 @@ from ttp_input.errors import InputError, unknown
 from ttp_input.table import Table, name, read_toml, split_spec
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Flows, Merge, check_flow_count
-from ttp_lab.runner import targets
 from ttp_lab.scenario import settings
 from ttp_lab.scenario.endpoint_config import common_settings
 from ttp_lab.scenario.fault_schedule import random_faults, read_fault
@@ -33,6 +32,9 @@ MAX_TENANTS = 255
 _FILE_KEYS = ("version", "topology", "workloads", "flows", "faults", "tenants")
 _FAILOVER = {"kind": "cable_down", "cable": "busiest", "at": "50%"}
 
+#: Gives a topology the cables that a target can fill. Flows and faults are then sized for those.
+Fit = Callable[[Topology, str], Topology]
+
 
 class Description(NamedTuple):
     workload: str | Path
@@ -41,16 +43,10 @@ class Description(NamedTuple):
     file: Table
 
 
-def prepare(workload: str | Path, **options: Any) -> Scenario:
-    """Work out a scenario without running it.
-
-    `workload` is a built-in name, with `:key=value,...` if wanted, or a file. `options` are a scenario
-    file's settings and the workload's parameters, and override the file. None means not given.
-    """
-    return prepare_described(read_workload(workload), options)
-
-
-def prepare_described(description: Description, options: Mapping[str, Any]) -> Scenario:
+def prepare_described(
+    description: Description, options: Mapping[str, Any], fit: Fit | None = None
+) -> Scenario:
+    """`options` override the description. Without `fit`, the cables are taken as they are."""
     options = {key: value for key, value in options.items() if value is not None}
     workload, title, file = description
     given = Table(options)
@@ -64,7 +60,7 @@ def prepare_described(description: Description, options: Mapping[str, Any]) -> S
 
     topology = _topology(given if "topology" in given else file, workloads, seed)
     _check_reach(topology)
-    topology = _fitted(topology, fields.get("target", Scenario.target), values)
+    topology = _fitted(topology, fields.get("target", Scenario.target), values, fit)
     scenario = Scenario(
         topology,
         _flows(file, workloads, topology, seed, "until" in values),
@@ -82,11 +78,8 @@ def prepare_described(description: Description, options: Mapping[str, Any]) -> S
     return replace(scenario, faults=tuple(faults), tenants=_tenants(file, scenario))
 
 
-def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scenario:
-    """The topology, tenants and settings of a scenario file, which needs no traffic. `options` override it.
-
-    With the target `sim`, the cables are taken as they are.
-    """
+def prepare_idle(path: str | None, usual_target: str, options: Mapping[str, Any], fit: Fit) -> Scenario:
+    """The topology, tenants and settings of a scenario file, without its traffic."""
     _, title, file = read_workload(path) if path else Description("", "fabric", Table({}))
     given = Table({key: value for key, value in options.items() if value is not None})
     file.allow([*_FILE_KEYS, *settings.PARSERS])
@@ -101,7 +94,7 @@ def prepare_fabric(path: str | None, usual_target: str, **options: Any) -> Scena
     _check_reach(topology)
     scenario = Scenario(topology, Flows.of([], [], []), title, **fields)
     tenants = _tenants(file, scenario)
-    return replace(scenario, topology=_fitted(topology, scenario.target, values), tenants=tenants)
+    return replace(scenario, topology=_fitted(topology, scenario.target, values, fit), tenants=tenants)
 
 
 def read_workload(workload: str | Path) -> Description:
@@ -136,9 +129,9 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topolog
         return fat_tree(k)
 
 
-def _fitted(topology: Topology, target: str, values: Mapping[str, Any]) -> Topology:
+def _fitted(topology: Topology, target: str, values: Mapping[str, Any], fit: Fit | None) -> Topology:
     """The setting `buffer` comes last, because fitting cables to a live target also sets their buffers."""
-    topology = targets.fit(topology, target)
+    topology = fit(topology, target) if fit else topology
     topology = topology.with_buffer(values["buffer"]) if "buffer" in values else topology
     _check_timers(topology)
     notes = _threshold_notes(topology, *values["ecn_frames"]) if "ecn_frames" in values else ()

@@ -10,7 +10,7 @@ from ttp_input import units
 from ttp_input.errors import InputError, shown
 from ttp_input.table import Parser, Relative, choice, count, flag
 from ttp_lab.flows import PS_PER_S
-from ttp_lab.runner.targets import TARGETS
+from ttp_lab.scenario.model import TARGETS
 from ttp_topologies.described import MAX_SEED
 from ttp_topologies.graph import MAX_BUFFER_FRAMES
 from ttpoe import congestion

@@ -11,6 +11,7 @@ from ttp_lab.fault_state import Injector
 from ttp_lab.faults import Fault, describe_fault
 from ttp_lab.flows import PS_PER_S, Flows
 from ttp_lab.results.measurements import Event, FrameCounts
+from ttp_lab.results.readings import event_of, moves_in
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario, Transfer
 from ttp_lab.sim.control import ControlPlane
@@ -176,9 +177,7 @@ class SimFabric:
             for time_ps, fault in faults
         ]
         for plane in self.planes:
-            events += [
-                controller_config.event_of(decision, origin_ps / 1000) for decision in plane.take_decisions()
-            ]
+            events += [event_of(decision, origin_ps / 1000) for decision in plane.take_decisions()]
         return sorted(events, key=lambda event: event.time_s)
 
     def frame_counts(self) -> FrameCounts:
@@ -193,4 +192,4 @@ class SimFabric:
         )
 
     def moves(self) -> int:
-        return controller_config.moves_in(self.network.event_counts(), self.program)
+        return moves_in(self.network.event_counts(), self.program)

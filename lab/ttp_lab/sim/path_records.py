@@ -6,7 +6,7 @@ from typing import Any
 
 from ttp_controller.reports import REPORTED_MACS, LinkKey, decode_report
 from ttp_lab.results.measurements import Sighting
-from ttp_lab.scenario.controller_config import placements_in_force, sighting
+from ttp_lab.results.readings import placements_in_force, sighting
 from ttp_lab.sim.control import ControlPlane
 
 #: Each report, with the number of its plane: a sample that is kept must not keep the fabric.

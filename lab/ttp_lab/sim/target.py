@@ -12,7 +12,7 @@ from ttp_input.errors import InputError
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.garbage import collected_apart
 from ttp_lab.results.measurements import Event, Measurements, Observer, Sample
-from ttp_lab.scenario import controller_config
+from ttp_lab.results.readings import fault_notes, slot_notes
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.capture import Capture
 from ttp_lab.sim.core.records import HORIZON_PS
@@ -164,5 +164,5 @@ class Experiment:
         notes = []
         if refusals := [refusal for plane in self._fabric.planes for refusal in plane.refusals]:
             notes.append(f"{len(refusals):,} P4Runtime messages were refused, first at {refusals[0]}")
-        notes += controller_config.slot_notes(self._network.event_counts(), self._fabric.program)
-        return notes + controller_config.fault_notes(self._scenario, self._fabric.applied, not self._errors)
+        notes += slot_notes(self._network.event_counts(), self._fabric.program)
+        return notes + fault_notes(self._scenario, self._fabric.applied, not self._errors)

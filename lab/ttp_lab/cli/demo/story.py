@@ -16,8 +16,8 @@ from ttp_lab.results.result import Result
 from ttp_lab.runner.earlier import DEMO_RUNS
 from ttp_lab.runner.output import results_in, run_drafted
 from ttp_lab.runner.staging import Draft
+from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario.model import Scenario
-from ttp_lab.scenario.prepare import prepare
 
 ROUTINGS = {
     "ecmp": "ECMP: each TTP link is hashed onto a path, and stays there",

@@ -35,7 +35,7 @@ def shell(
 ) -> None:
     """Open p4runtime-shell on a switch. What follows -- goes to that shell."""
     from ttp_lab.cli.shell.program import interrupts_left_to_shell, run_shell, shell_python
-    from ttp_lab.runner.targets import TARGETS
+    from ttp_lab.scenario.model import TARGETS
 
     def client(address: str, device: int) -> int:
         return run_shell(address, device, _WINNING_BID if take_over else _MODEST_BID, context.args)
@@ -48,7 +48,7 @@ def shell(
     shell_python()  # installs it now, while Ctrl-C still stops that
     if target == "sim":
         from ttp_lab.cli.shell.simulated import serve_after
-        from ttp_lab.scenario.prepare import prepare
+        from ttp_lab.runner.targets import prepare
 
         scenario = prepare(workload or "permutation", topology=topology, target=target)
         raise typer.Exit(serve_after(scenario, switch, client))

@@ -25,7 +25,7 @@ from ttp_lab.live.controller.control import ControlPlan, News, Progress, dashboa
 from ttp_lab.live.system import rpc
 from ttp_lab.observe import ports
 from ttp_lab.observe.api import Api, checked_call
-from ttp_lab.scenario.controller_config import sighting_of
+from ttp_lab.results.readings import sighting_of
 
 T = TypeVar("T")
 

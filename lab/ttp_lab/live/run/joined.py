@@ -16,24 +16,23 @@ from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.run import measure
 from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
-from ttp_lab.runner import targets
 from ttp_lab.scenario import controller_config
-from ttp_lab.scenario.model import Scenario
-from ttp_lab.scenario.prepare import prepare as prepare_scenario
+from ttp_lab.scenario.model import Scenario, check_length
+from ttp_lab.scenario.prepare import prepare_described, read_workload
 
 
 def prepare(fabric: Running, workload: str, options: Mapping[str, object]) -> Scenario:
     """The fabric's topology and target hold, whatever a scenario file says."""
     layout = fabric.layout
     fixed = {"topology": layout.topology, "target": layout.target, "counting": layout.counting}
-    scenario = prepare_scenario(workload, **options, **fixed)
+    scenario = prepare_described(read_workload(workload), dict(**options, **fixed))
     _check_tenants(fabric, scenario.flows)
     return replace(scenario, settings={**scenario.settings, "topology": layout.topology.name})
 
 
 def run(fabric: Running, scenario: Scenario, observer: Observer) -> Result:
     """What the scenario breaks for a while is mended by the end, even if that comes first."""
-    targets.check_length(scenario)
+    check_length(scenario)
     measure.check(scenario)
     scenario = replace(scenario, routing=control.progress(fabric.layout.claim).routing or "unknown")
     try:

@@ -27,6 +27,7 @@ from ttp_lab.live.run.traffic import Direction, Step, carried, open_directions
 from ttp_lab.live.run.watch import Watch
 from ttp_lab.live.system import processor
 from ttp_lab.results.measurements import FrameCounts, Measurements, Observer
+from ttp_lab.results.readings import fault_notes, moves_in, slot_notes
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario
 from ttpoe.latency import Histogram
@@ -79,15 +80,15 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         counts = np.add(counts, np.maximum(now - earlier_counts.get(name, 0), 0)).tolist()
     watch = run.watch
     verdict = processor.judge(watch.uses, late_s, processor.usable_cores())
-    notes = controller_config.fault_notes(scenario, watch.faults, is_complete=not run.errors)
-    notes += controller_config.slot_notes(counts, program)
+    notes = fault_notes(scenario, watch.faults, is_complete=not run.errors)
+    notes += slot_notes(counts, program)
     return Measurements(
         start_s=run.start_s - watch.origin_s,
         end_s=run.end_s - watch.origin_s,
         delivered_bytes=run.delivered_bytes,
         longest_stall_s=run.longest_stall_s,
         frames=_frame_counts(totals, earlier, was_stopped=bool(run.stops_s)),
-        moves=controller_config.moves_in(counts, program),
+        moves=moves_in(counts, program),
         setup_wall_s=watch.origin_s - began_s,
         run_wall_s=ended_s - watch.origin_s,
         round_trips=run.round_trips,

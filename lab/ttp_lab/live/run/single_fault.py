@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ttp_input.table import Table
-from ttp_lab.faults import BUSIEST, REPAIRS, Fault
+from ttp_lab.faults import BUSIEST, REPAIRS, Fault, describe_fault
 from ttp_lab.flows import Flows
 from ttp_lab.live.errors import LiveError
 from ttp_lab.live.fabric.running import Running
-from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.fault_schedule import read_fault
 from ttp_lab.scenario.model import Scenario
 
@@ -26,7 +25,7 @@ def play(fabric: Running, values: Mapping[str, object], tell: Callable[[str], No
         time.sleep(COUNTING_S)
 
     def report(applied: Fault) -> None:
-        text = controller_config.describe_fault(applied, topology)
+        text = describe_fault(applied, topology)
         if applied.refusal:
             raise LiveError(text)
         tell(text)

@@ -7,14 +7,14 @@ import time
 import numpy as np
 
 from ttp_controller.config import End
-from ttp_lab.faults import Fault
+from ttp_lab.faults import Fault, describe_fault
 from ttp_lab.flows import Ints
 from ttp_lab.live.controller import control
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.run.traffic import Step
 from ttp_lab.live.system import processor
 from ttp_lab.results.measurements import Event, Observer, Sample
-from ttp_lab.scenario import controller_config
+from ttp_lab.results.readings import event_of
 
 # How often to look, if the observer doesn't ask for samples.
 USUAL_INTERVAL_S = 0.5
@@ -37,7 +37,7 @@ class Watch:
         self._earlier_bytes = fabric.layout.sent_bytes()
 
     def note(self, fault: Fault) -> None:
-        text = controller_config.describe_fault(fault, self._fabric.layout.topology)
+        text = describe_fault(fault, self._fabric.layout.topology)
         self.events.append(Event(time.monotonic() - self.origin_s, "fault", text))
         self.faults += (fault,)
 
@@ -73,9 +73,7 @@ class Watch:
     async def _look(self, number: int, step: Step) -> None:
         layout = self._fabric.layout
         news = await asyncio.to_thread(self._take_news)
-        self.events += [
-            controller_config.event_of(decision, self.origin_s * 1e9) for decision in news.decisions
-        ]
+        self.events += [event_of(decision, self.origin_s * 1e9) for decision in news.decisions]
         if self._observer.interval_s is None:
             return
         sample = Sample(

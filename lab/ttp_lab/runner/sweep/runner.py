@@ -11,12 +11,12 @@ from distributed import Client, Future, KilledWorker, as_completed
 
 from ttp_input.errors import InputError
 from ttp_lab.results.tables import write_csv, write_json
-from ttp_lab.runner import targets
 from ttp_lab.runner.grid import Point, spread
 from ttp_lab.runner.staging import Draft
 from ttp_lab.runner.sweep import plots
 from ttp_lab.runner.sweep.cluster import connect
 from ttp_lab.runner.sweep.record import Record, fingerprint, gist, portable, simulate
+from ttp_lab.scenario.model import check_length
 
 Rows = list[dict[str, Any]]
 
@@ -44,7 +44,7 @@ class Sweep:
             raise InputError(
                 "a sweep runs only in sim: live runs side by side would slow each other; use compare"
             )
-        targets.check_length(scenario)
+        check_length(scenario)
         if scenario.captures:
             raise InputError("a sweep captures no cables; use run")
         self.notes = list(dict.fromkeys([*self.notes, *scenario.topology.notes, *scenario.flows.notes]))
