@@ -13,8 +13,8 @@ from scapy.utils import rdpcap
 
 from tests.live.support import SMALL, TARGETS, up
 from tests.support import PATIENCE_S, command, eventually
+from ttp_lab.errors import LiveError
 from ttp_lab.live.controller import control
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.run import hosts, joined, single_fault
 from ttp_lab.live.system import processor
 from ttp_lab.results.measurements import Observer

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import eventually, ttpfabric
+from ttp_lab.errors import LiveError
 from ttp_lab.live.controller import control
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.fabric import running
 from ttp_lab.live.fabric.running import find
 from ttp_lab.live.system import needs, processes, rpc, state

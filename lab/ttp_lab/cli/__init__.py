@@ -29,8 +29,8 @@ from ttp_lab.cli import (
     traffic,
     up,
 )
+from ttp_lab.errors import LiveError
 from ttp_lab.garbage import YOUNG_OBJECTS
-from ttp_lab.live.errors import LiveError
 
 app = typer.Typer(
     help="An open P4 fabric for TTPoE, with telemetry-driven routing that never reorders.",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ttp_input.errors import InputError, unknown
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.observe import client
 
 Answer = dict[str, Any]

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from ttp_input.errors import InputError
 from ttp_input.units import time_ps
 from ttp_lab.cli import live_options
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 
 
 def capture(

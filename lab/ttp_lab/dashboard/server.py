@@ -19,7 +19,7 @@ from ttp_input.errors import InputError
 from ttp_lab.dashboard import feed
 from ttp_lab.dashboard.controls import Controls
 from ttp_lab.dashboard.page import page
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.observe.api import Api, checked_call
 from ttp_lab.observe.client import ORDERS, QUESTIONS
 from ttp_lab.observe.metrics import Metrics

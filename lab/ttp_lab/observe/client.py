@@ -9,7 +9,7 @@ from http.client import HTTPException
 from typing import Any
 
 from ttp_input.errors import InputError, shown
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.observe.outlets import TOKEN_HEADER, TOKEN_VARIABLE
 
 TIMEOUT_S = 60

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_native.cache import cache_root, content_key
 
 REQUIREMENTS = ("p4runtime-shell==0.0.6", "protobuf==3.20.3", "googleapis-common-protos==1.73.0")

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ttp_controller.config import ConfigError
 from ttp_lab import fault_state
+from ttp_lab.errors import LiveError
 from ttp_lab.fault_state import CableState
 from ttp_lab.faults import Drain, Fault, FaultKind
 from ttp_lab.flows import Ints
 from ttp_lab.live.controller import control
 from ttp_lab.live.controller.control import ControllerProcess
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.network.cables import CableEnd
 from ttp_lab.live.network.layout import Layout
 from ttp_lab.live.switches.plan import QueueLimit, Switches

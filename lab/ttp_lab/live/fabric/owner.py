@@ -9,10 +9,10 @@ from typing import cast
 
 import ttp_p4
 from ttp_controller.pipeline import Pipeline
+from ttp_lab.errors import LiveError
 from ttp_lab.faults import Fault
 from ttp_lab.live.controller import control, control_plans
 from ttp_lab.live.controller.control import ControllerProcess, Progress
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.fabric.incast import Incast, Mode
 from ttp_lab.live.fabric.injector import Injector
 from ttp_lab.live.fabric.running import STAYS_UP_FILE, Running, owner_socket

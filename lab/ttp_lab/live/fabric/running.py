@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ttp_input.errors import InputError
+from ttp_lab.errors import LiveError
 from ttp_lab.faults import Fault
 from ttp_lab.live.controller import control
 from ttp_lab.live.controller.control import ControlPlan
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.fabric.incast import Mode
 from ttp_lab.live.network.layout import Layout
 from ttp_lab.live.system import rpc, state

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ttp_input.errors import InputError, unknown
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.live.network import nodes
 from ttp_lab.live.network.cables import CableEnd
 from ttp_lab.live.network.layout import Layout

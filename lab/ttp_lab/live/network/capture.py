@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from ttp_input.errors import InputError
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.live.network.layout import Layout
 
 # libpcap hands over frames in blocks, and a block that isn't full only after a while.

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 
 PROGRAM = "iperf3"
 #: For connecting, and again for exchanging the results, on top of the test's own time.

@@ -10,8 +10,8 @@ import numpy as np
 
 from ttp_input.errors import InputError, unknown
 from ttp_input.units import format_rate
+from ttp_lab.errors import LiveError
 from ttp_lab.flows import Ints
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.network.cables import CableEnd
 from ttp_lab.live.switches.plan import Discipline, LiveTarget, SwitchPlan
 from ttp_lab.live.system.namespace import Namespace

@@ -11,7 +11,7 @@ import mininet.log
 import mininet.net
 import mininet.node
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.live.network import iperf
 from ttp_lab.live.system import processes
 from ttp_lab.live.system.namespace import Namespace

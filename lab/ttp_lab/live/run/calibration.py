@@ -13,8 +13,8 @@ from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 import ttp_p4
+from ttp_lab.errors import LiveError
 from ttp_lab.flows import Flows
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.fabric.owner import started
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.network import wiring

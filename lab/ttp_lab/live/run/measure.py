@@ -15,10 +15,10 @@ import ttp_p4
 from ttp_controller.pipeline import Pipeline
 from ttp_input.errors import InputError
 from ttp_input.units import format_size
+from ttp_lab.errors import LiveError
 from ttp_lab.faults import Fault
 from ttp_lab.flows import PS_PER_S, Floats, Flows, Ints
 from ttp_lab.live.controller import control
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.network.capture import capturing, open_capture
 from ttp_lab.live.run import hosts

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttp_input.errors import InputError
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.live.network.layout import Layout
 from ttp_lab.live.run import hosts
 from ttp_lab.live.run.hosts import Channel

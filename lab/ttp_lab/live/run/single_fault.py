@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ttp_input.table import Table
+from ttp_lab.errors import LiveError
 from ttp_lab.faults import BUSIEST, REPAIRS, Fault, describe_fault
 from ttp_lab.flows import Flows
-from ttp_lab.live.errors import LiveError
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.scenario.fault_schedule import read_fault
 from ttp_lab.scenario.model import Scenario

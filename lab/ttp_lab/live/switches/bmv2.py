@@ -13,7 +13,7 @@ from thrift.protocol.TBinaryProtocol import TBinaryProtocol
 from thrift.Thrift import TMessageType, TType
 from thrift.transport.TTransport import TFileObjectTransport
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.live.switches.plan import CPU_PORT, PRIORITY_QUEUES, QueueLimit, SwitchPlan
 from ttp_lab.live.system.children import Child
 from ttp_lab.live.system.namespace import Namespace

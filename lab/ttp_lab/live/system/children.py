@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 from ttp_lab.live.system.state import Claim
 
 # Ahead of ordinary programs, so that results depend less on what else the machine is doing.

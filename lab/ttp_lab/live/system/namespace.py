@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 
 CLONE_NEWNET = 0x40000000
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 
 BMV2_PROGRAM = "simple_switch_grpc"
 # The first release that has --priority-queues, and shows a frame the depth of its own queue.

@@ -11,7 +11,7 @@ import signal
 import time
 from pathlib import Path
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 
 TOKEN_VARIABLE = "TTPFABRIC_TOKEN"
 END_TIMEOUT_S = 30.0

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from ttp_lab.live.errors import LiveError
+from ttp_lab.errors import LiveError
 
 
 class NoAnswerError(LiveError):
