@@ -41,7 +41,7 @@ class Times(NamedTuple):
 
 @collected_apart()
 def timed(scenario: Scenario, folder: Path | None) -> Times:
-    for remembered in (reports._hop, reports._link, controller_config._passage):
+    for remembered in (reports._hop, reports._link, controller_config._hop_record):
         remembered.cache_clear()  # as in a new process
     start_s = time.process_time()
     fabric = SimFabric(scenario)

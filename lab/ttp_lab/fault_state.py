@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from ttp_lab.faults import ORDERS, REPAIRS, Busiest, Drain, Fault, FaultKind, drain_of
+from ttp_lab.faults import COMMANDS, REPAIRS, Busiest, Drain, Fault, FaultKind, drain_of
 from ttp_lab.flows import Ints
 from ttp_topologies.graph import Topology
 
@@ -46,7 +46,7 @@ class FaultState:
     def apply(self, fault: Fault) -> Change:
         """Its cable must be a real one, not BUSIEST."""
         topology, is_repair = self._topology, fault.kind in REPAIRS
-        if fault.kind in ORDERS:
+        if fault.kind in COMMANDS:
             switch, port, _ = drain_of(fault, topology)
             own = {each.cable for number, each in topology.ports[switch].items() if port in (None, number)}
             self._drained = self._drained - own if is_repair else self._drained | own
@@ -116,7 +116,7 @@ class Parts(Protocol):
     def start_controller(self) -> None: ...
 
     def drain(self, drain: Drain) -> str:
-        """Why the controller did not take the order, if it didn't."""
+        """Why the controller did not take the command, if it didn't."""
 
 
 class Injector:
@@ -132,7 +132,7 @@ class Injector:
         fault, parts = self.busiest.resolved(fault), self._parts
         if fault.refusal:
             return fault
-        if fault.kind in ORDERS:
+        if fault.kind in COMMANDS:
             return replace(fault, refusal=parts.drain(drain_of(fault, self._topology)))
         if fault.kind in _OF_THE_CONTROLLER:
             if parts.has_controller() == (fault.kind in REPAIRS):

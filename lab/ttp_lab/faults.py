@@ -28,7 +28,7 @@ class FaultKind(StrEnum):
     HOST_UP = "host_up"
     PLANE_DOWN = "plane_down"  # all of its switches stop
     PLANE_UP = "plane_up"
-    CABLE_DRAIN = "cable_drain"  # these four are orders to the controller
+    CABLE_DRAIN = "cable_drain"  # these four are commands to the controller
     CABLE_UNDRAIN = "cable_undrain"
     SWITCH_DRAIN = "switch_drain"
     SWITCH_UNDRAIN = "switch_undrain"
@@ -64,7 +64,7 @@ MEANINGS = {
     _K.SWITCH_UNDRAIN: Meaning("{node} is {no}put back in service", ("switch",)),
 }
 REPAIRS = frozenset(kind for kind, meaning in MEANINGS.items() if meaning.repair is None)
-ORDERS = frozenset({_K.CABLE_DRAIN, _K.CABLE_UNDRAIN, _K.SWITCH_DRAIN, _K.SWITCH_UNDRAIN})
+COMMANDS = frozenset({_K.CABLE_DRAIN, _K.CABLE_UNDRAIN, _K.SWITCH_DRAIN, _K.SWITCH_UNDRAIN})
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +82,7 @@ class Fault:
     rate_bps: int = 0
     #: From 1, for PLANE_DOWN and PLANE_UP.
     plane: int = 0
-    #: Set by the target: why it was not carried out, as when no controller took an order.
+    #: Set by the target: why it was not carried out, as when no controller took a command.
     refusal: str = ""
     #: Set by the target: things were already as it asks.
     changed_nothing: bool = False
@@ -113,11 +113,11 @@ class Drain(NamedTuple):
     drained: bool
 
 
-def drain_of(order: Fault, topology: Topology) -> Drain:
-    drained = order.kind not in REPAIRS
-    if order.cable is None:
-        return Drain(order.node, None, drained)
-    return Drain(topology.cables[order.cable].a, topology.cables[order.cable].a_port, drained)
+def drain_of(command: Fault, topology: Topology) -> Drain:
+    drained = command.kind not in REPAIRS
+    if command.cable is None:
+        return Drain(command.node, None, drained)
+    return Drain(topology.cables[command.cable].a, topology.cables[command.cable].a_port, drained)
 
 
 class Busiest:
@@ -137,12 +137,12 @@ class Busiest:
         """The fault on a real cable, at its busier end."""
         if fault.cable != BUSIEST:
             return fault
-        is_order = fault.kind in ORDERS
-        if fault.kind in REPAIRS and is_order in self._chosen:
-            return replace(fault, cable=self._chosen[is_order])
+        is_command = fault.kind in COMMANDS
+        if fault.kind in REPAIRS and is_command in self._chosen:
+            return replace(fault, cable=self._chosen[is_command])
         sent_bytes, candidates = self._sent_bytes() - self._earlier_bytes, list(self._topology.fabric_cables)
         index = int(candidates[sent_bytes[candidates].sum(axis=1).argmax()])
         if fault.kind in REPAIRS:
             return replace(fault, cable=index, refusal="no cable was chosen as the busiest yet")
-        self._chosen[is_order], cable = index, self._topology.cables[index]
+        self._chosen[is_command], cable = index, self._topology.cables[index]
         return replace(fault, cable=index, node=(cable.a, cable.b)[sent_bytes[index].argmax()])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 
 from tests.topologies.saved import WAYS, damaged
 from ttp_input.errors import InputError
-from ttp_lab.faults import ORDERS, FaultKind
+from ttp_lab.faults import COMMANDS, FaultKind
 from ttp_lab.flows import ACKED, RECEIVED
 from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario.model import Tenant
@@ -108,7 +108,7 @@ def test_random_faults_follow_the_seed_cover_every_fault_of_one_part_and_are_all
         assert len(last) == 6
         assert all(kind in repairs for kind in last.values())
         seen.update(fault.kind for fault in faults)
-    assert set(seen) == set(FaultKind) - {*ORDERS, FaultKind.PLANE_DOWN, FaultKind.PLANE_UP}
+    assert set(seen) == set(FaultKind) - {*COMMANDS, FaultKind.PLANE_DOWN, FaultKind.PLANE_UP}
 
 
 def test_paths_start_at_the_files_own_folder(tmp_path):

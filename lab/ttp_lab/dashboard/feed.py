@@ -28,7 +28,7 @@ from ttp_lab.dashboard.frames import (
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import UNDECLARED, Heard, Ledger
-from ttp_lab.results.readings import sighting_of
+from ttp_lab.results.readings import path_record_of
 
 INTERVAL_S = 0.25
 KEPT_FRAMES = 480
@@ -135,11 +135,11 @@ class Feed:
         view, groups = self._view, [self._group_of(link.key) for link in links]
         paths, rates_bps = {}, {}
         for link, group in zip(links[-MOST_LINKS:], groups[-MOST_LINKS:], strict=True):
-            key, sighting = link.key, sighting_of(view, link.key, link.hops)
+            key, path_record = link.key, path_record_of(view, link.key, link.hops)
             row = LinkRow(host_name(key.src), host_name(key.dst), key.vc, group, self._ledger.job_of(key))
             number = self._links.setdefault(row, len(self._links))
-            paths[number], rates_bps[number] = path_row(sighting, self._direction_of), link.rate_bps
-            if text := self._moves.describe(sighting, partial(ports.fault_at, view)):
+            paths[number], rates_bps[number] = path_row(path_record, self._direction_of), link.rate_bps
+            if text := self._moves.describe(path_record, partial(ports.fault_at, view)):
                 self.note("move", text, link.seen_ns)
         link_bps = np.bincount(list(rates_bps), list(rates_bps.values()), len(self._links))
         p99_s = self._p99_s(self._ledger.since(self._sampled_ns))

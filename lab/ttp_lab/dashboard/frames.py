@@ -12,7 +12,7 @@ from ttp_controller.config import End
 from ttp_controller.reports import LinkKey
 from ttp_controller.traffic import link_name
 from ttp_lab.flows import Floats, Ints
-from ttp_lab.results.measurements import Passage, Sighting
+from ttp_lab.results.measurements import HopRecord, PathRecord
 
 #: The TTP links whose paths are shown.
 MOST_LINKS = 1024
@@ -70,9 +70,9 @@ class Frame(NamedTuple):
         }
 
 
-def path_row(sighting: Sighting, direction_of: Mapping[End, int]) -> list[int]:
+def path_row(path_record: PathRecord, direction_of: Mapping[End, int]) -> list[int]:
     row: list[int] = []
-    for switch, port, latency_us, queue_frames in sighting.hops:
+    for switch, port, latency_us, queue_frames in path_record.hops:
         row += direction_of[switch, port], latency_us, queue_frames
     return row
 
@@ -82,27 +82,27 @@ class Moves:
 
     def __init__(self) -> None:
         #: For each TTP link, its ports, and the longest queue between switches that it has met by them.
-        self._paths: dict[LinkKey, tuple[list[End], Passage]] = {}
+        self._paths: dict[LinkKey, tuple[list[End], HopRecord]] = {}
 
-    def describe(self, sighting: Sighting, fault_at: Callable[[End], str]) -> str | None:
-        ends = [(switch, port) for switch, port, _, _ in sighting.hops]
-        deepest = max(sighting.hops[:-1] or sighting.hops, key=_QUEUE_FRAMES)
-        old_ends, old_deepest = self._paths.get(sighting.link, (ends, deepest))
+    def describe(self, path_record: PathRecord, fault_at: Callable[[End], str]) -> str | None:
+        ends = [(switch, port) for switch, port, _, _ in path_record.hops]
+        deepest = max(path_record.hops[:-1] or path_record.hops, key=_QUEUE_FRAMES)
+        old_ends, old_deepest = self._paths.get(path_record.link, (ends, deepest))
         if old_ends == ends:
             if deepest.queue_frames >= old_deepest.queue_frames:
-                self._paths[sighting.link] = ends, deepest
+                self._paths[path_record.link] = ends, deepest
             return None
-        self._paths[sighting.link] = ends, deepest
+        self._paths[path_record.link] = ends, deepest
         if faulty := next(filter(fault_at, old_ends), None):
             why = f"the cable at {faulty[0]}:{faulty[1]} is {fault_at(faulty)}"
-        elif sighting.placed:
+        elif path_record.placed:
             why = "the controller placed it there"
         elif old_deepest.queue_frames > 1:
             switch, port, _, frames = old_deepest
             why = f"its leaf moved it, after {frames} frames queued at {switch}:{port}"
         else:
             why = "its leaf moved it, though no report of the old path shows a queue"
-        return f"{link_name(sighting.link)} now takes {' '.join(switch for switch, _ in ends)}: {why}"
+        return f"{link_name(path_record.link)} now takes {' '.join(switch for switch, _ in ends)}: {why}"
 
 
 def _percents(shares: Floats) -> str:

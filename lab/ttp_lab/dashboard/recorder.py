@@ -10,7 +10,7 @@ from ttp_lab.dashboard.cable_faults import cable_states, faults_at
 from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, MOST_LINKS, Moves
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Floats, Ints
-from ttp_lab.results.measurements import Event, Observer, Sample, Sighting
+from ttp_lab.results.measurements import Event, Observer, PathRecord, Sample
 from ttp_lab.scenario.model import Scenario
 from ttp_topologies.graph import host_mac
 from ttpoe.latency import BUCKETS
@@ -41,7 +41,7 @@ class Moment:
     #: Shaped (groups, buckets).
     round_trips: Ints
     #: The latest of each TTP link since the moment before.
-    sightings: dict[LinkKey, Sighting]
+    path_records: dict[LinkKey, PathRecord]
     faults: tuple[Fault, ...]
 
 
@@ -78,7 +78,7 @@ class Recorder(Observer):
         self._batch: deque[Sample] = deque()
         self._moments: list[Moment] = []
         self._skipped: Sample | None = None
-        self._sightings: dict[LinkKey, Sighting] = {}
+        self._path_records: dict[LinkKey, PathRecord] = {}
         self._mover = Moves()
         nothing = np.zeros(directions, np.int64)
         self.start = self._step_start = Moment(
@@ -114,9 +114,9 @@ class Recorder(Observer):
         if self._skipped and self._skipped.step != sample.step:
             self._keep(self._skipped)
         fault_at = faults_at(cable_states(sample.faults, self._topology), self._topology)
-        for sighting in sample.sightings:
-            self._sightings[sighting.link] = sighting
-            if len(self.moves) < MOST_EVENTS and (text := self._mover.describe(sighting, fault_at)):
+        for path_record in sample.path_records:
+            self._path_records[path_record.link] = path_record
+            if len(self.moves) < MOST_EVENTS and (text := self._mover.describe(path_record, fault_at)):
                 self.moves.append(Event(sample.time_s, "move", text))
         self._skipped = sample
         latest = self._moments[-1] if self._moments else self.start
@@ -139,11 +139,11 @@ class Recorder(Observer):
             earlier.group_bytes + np.bincount(self.group_of_flow, delivered, len(earlier.group_bytes)),
             earlier.link_bytes + np.bincount(self._flows.links.of_flow, delivered)[self.links],
             earlier.round_trips + round_trips,
-            self._sightings,
+            self._path_records,
             sample.faults,
         )
         self._moments.append(moment)
-        self._skipped, self._sightings = None, {}
+        self._skipped, self._path_records = None, {}
         if len(self._moments) > self._most_moments:
             self._thin()
 
@@ -153,6 +153,6 @@ class Recorder(Observer):
         odd = len(moments) % 2
         for earlier, later in zip(moments[odd::2], moments[odd + 1 :: 2], strict=True):
             later.queue_frames = np.maximum(earlier.queue_frames, later.queue_frames)
-            later.sightings = earlier.sightings | later.sightings
+            later.path_records = earlier.path_records | later.path_records
         self._moments = moments[:odd] + moments[odd + 1 :: 2]
         self.interval_s *= 2

@@ -13,7 +13,7 @@ from ttp_lab.dashboard.cable_faults import cable_states, faults_at
 from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, CableRow, Frame, LinkRow, path_row
 from ttp_lab.dashboard.recorder import Moment, Recorder
 from ttp_lab.observe.blame import blame
-from ttp_lab.results.measurements import Event, Sighting
+from ttp_lab.results.measurements import Event, PathRecord
 from ttp_lab.results.result import Result
 from ttp_lab.results.tables import json_value
 from ttp_topologies.graph import host_mac, host_name
@@ -102,7 +102,7 @@ class Replay:
                     Tally.of(counts).percentile_s(99) for counts in moment.round_trips - earlier.round_trips
                 ],
                 paths={
-                    number_of[key]: path_row(each, direction_of) for key, each in moment.sightings.items()
+                    number_of[key]: path_row(each, direction_of) for key, each in moment.path_records.items()
                 },
                 states=self._states(moment.faults),
             )
@@ -134,7 +134,7 @@ class Replay:
             step = moments[first].step
             start_s, end_s = self._start_s[step], self._start_s[step] + self._length_s[step]
             troubles = [e.text for e in self._troubles if start_s <= e.time_s <= end_s]
-            sightings = _sightings(moments[first:after])
+            path_records = _path_records(moments[first:after])
             states = {
                 cable: state
                 for moment in moments[first:after]
@@ -147,7 +147,7 @@ class Replay:
                     host_mac(int(flows.src[flow])), host_mac(int(flows.dst[flow])), int(flows.vc[flow])
                 )
                 answer = blame(
-                    last, sightings, self._job_of.__getitem__, self._cable_name, troubles, fault_at
+                    last, path_records, self._job_of.__getitem__, self._cable_name, troubles, fault_at
                 )
                 yield answer | {
                     "job": flows.jobs[flows.job[flow]],
@@ -170,5 +170,5 @@ class Replay:
         return f"{end[0]}:{end[1]} -> {port.peer}{'' if is_host else f':{port.peer_port}'}"
 
 
-def _sightings(moments: Sequence[Moment]) -> list[Sighting]:
-    return [sighting for moment in moments for sighting in moment.sightings.values()]
+def _path_records(moments: Sequence[Moment]) -> list[PathRecord]:
+    return [path_record for moment in moments for path_record in moment.path_records.values()]

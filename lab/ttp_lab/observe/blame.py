@@ -8,7 +8,7 @@ from ttp_controller.config import End
 from ttp_controller.reports import LinkKey
 from ttp_controller.traffic import link_name
 from ttp_input.units import format_time
-from ttp_lab.results.measurements import Sighting
+from ttp_lab.results.measurements import PathRecord
 
 #: A queue that is shorter on average is the ordinary meeting of frames.
 QUEUE_FRAMES = 2
@@ -17,7 +17,7 @@ MOST_TROUBLES = 8
 
 def blame(
     last: LinkKey,
-    sightings: Sequence[Sighting],
+    path_records: Sequence[PathRecord],
     job_of: Callable[[LinkKey], str],
     cable_name: Callable[[End], str],
     troubles: Sequence[str],
@@ -26,17 +26,17 @@ def blame(
 ) -> dict[str, Any]:
     """`last` is the job's slowest TTP link. A fault on its path outweighs any queue.
 
-    The rest is of the step: all jobs' sightings, the faults in words, and a word for a port's broken cable.
+    The rest is of the step: all jobs' path records, the faults in words, and a word for a broken cable.
     """
-    own = [sighting for sighting in sightings if sighting.link == last]
+    own = [path_record for path_record in path_records if path_record.link == last]
     waited_us, queued_frames = Counter[End](), Counter[End]()
-    for hop, times in Counter(hop for sighting in own for hop in sighting.hops).items():
+    for hop, times in Counter(hop for path_record in own for hop in path_record.hops).items():
         waited_us[hop.end] += times * hop.latency_us
         queued_frames[hop.end] += times * hop.queue_frames
     suspects = [end for end in waited_us if fault_at(end) or queued_frames[end] >= QUEUE_FRAMES * len(own)]
     suspects.sort(key=lambda end: (not fault_at(end), -waited_us[end], -queued_frames[end]))
     users: dict[End, set[LinkKey]] = {end: set() for end in suspects}
-    for link, hops, _ in sightings:
+    for link, hops, _ in path_records:
         for switch, port, _, _ in hops:
             if (switch, port) in users and link != last:
                 users[switch, port].add(link)

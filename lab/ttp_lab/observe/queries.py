@@ -17,7 +17,7 @@ from ttp_input.errors import InputError, unknown
 from ttp_lab.observe import ports
 from ttp_lab.observe.blame import blame
 from ttp_lab.observe.ledger import Heard, Ledger
-from ttp_lab.results.readings import placements_in_force, sighting_of
+from ttp_lab.results.readings import path_record_of, placements_in_force
 
 Answer = dict[str, Any]
 
@@ -225,7 +225,7 @@ def _blame_step(view: View, ledger: Ledger, step: Sequence[Heard], now_ns: int) 
 
     answer = blame(
         slowest,
-        [sighting_of(view, heard.link, heard.hops) for heard in counted],
+        [path_record_of(view, heard.link, heard.hops) for heard in counted],
         ledger.job_of,
         lambda end: ports.cable_name(view, end),
         [trouble.text for trouble in troubles],

@@ -22,7 +22,7 @@ class Event(NamedTuple):
     text: str
 
 
-class Passage(NamedTuple):
+class HopRecord(NamedTuple):
     """A frame's way through one switch, and the port that it left by."""
 
     switch: str
@@ -35,11 +35,11 @@ class Passage(NamedTuple):
         return self.switch, self.port
 
 
-class Sighting(NamedTuple):
+class PathRecord(NamedTuple):
     """What one telemetry report tells of a TTP link."""
 
     link: LinkKey
-    hops: tuple[Passage, ...]
+    hops: tuple[HopRecord, ...]
     #: This is the path that the controller wants for it.
     placed: bool
 
@@ -58,9 +58,9 @@ class Sample:
     dropped_frames: Ints
     #: Shaped (labels, buckets): this step's counts so far, as in a `ttpoe.latency.Histogram`.
     round_trips: Ints
-    #: Those since the last sample. Sightings are of the TTP links that the observer follows.
+    #: Those since the last sample. Path records are of the TTP links that the observer follows.
     events: Sequence[Event] = ()
-    sightings: Sequence[Sighting] = ()
+    path_records: Sequence[PathRecord] = ()
     #: All that have been applied so far.
     faults: tuple[Fault, ...] = ()
 

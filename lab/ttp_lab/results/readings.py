@@ -7,7 +7,7 @@ from ttp_controller.decisions import Decision
 from ttp_controller.reports import REMEMBERED, Hop, LinkKey
 from ttp_controller.view import View
 from ttp_lab.faults import REPAIRS, Fault, describe_fault
-from ttp_lab.results.measurements import Event, Passage, Sighting
+from ttp_lab.results.measurements import Event, HopRecord, PathRecord
 from ttp_lab.scenario.model import Scenario
 from ttp_p4 import Program
 
@@ -20,24 +20,24 @@ def placements_in_force(view: View) -> Mapping[LinkKey, tuple[int, ...]]:
     return view.planner.placements if view.options.adaptive else {}
 
 
-def sighting_of(view: View, link: LinkKey, hops: Sequence[Hop]) -> Sighting:
-    return sighting(view.name_of, placements_in_force(view), link, hops)
+def path_record_of(view: View, link: LinkKey, hops: Sequence[Hop]) -> PathRecord:
+    return path_record(view.name_of, placements_in_force(view), link, hops)
 
 
-def sighting(
+def path_record(
     names: Mapping[int, str],
     placements: Mapping[LinkKey, tuple[int, ...]],
     link: LinkKey,
     hops: Sequence[Hop],
-) -> Sighting:
-    passages = [_passage(names.get(hop.node, ""), hop) for hop in hops]
+) -> PathRecord:
+    hop_records = [_hop_record(names.get(hop.node, ""), hop) for hop in hops]
     route = tuple([hop.egress_port for hop in hops[:-1]])
-    return Sighting(link, tuple(passages), placements.get(link) == route)
+    return PathRecord(link, tuple(hop_records), placements.get(link) == route)
 
 
 @lru_cache(REMEMBERED)
-def _passage(switch: str, hop: Hop) -> Passage:
-    return Passage(switch, hop.egress_port, hop.latency_us, hop.queue_frames)
+def _hop_record(switch: str, hop: Hop) -> HopRecord:
+    return HopRecord(switch, hop.egress_port, hop.latency_us, hop.queue_frames)
 
 
 def moves_in(event_counts: Sequence[int], program: Program) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from ttp_input import units
 from ttp_input.errors import InputError, unknown
 from ttp_input.table import Table, choice, count
-from ttp_lab.faults import BUSIEST, MEANINGS, ORDERS, Fault, FaultKind
+from ttp_lab.faults import BUSIEST, COMMANDS, MEANINGS, Fault, FaultKind
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.scenario.model import Scenario
 from ttp_topologies.graph import Topology
@@ -37,7 +37,9 @@ _KINDS = {
 }
 #: What `random_faults` draws from: the faults of one part.
 _DRAWN = [
-    name for name, kind in _KINDS.items() if kind.ends and kind.begins not in {*ORDERS, FaultKind.PLANE_DOWN}
+    name
+    for name, kind in _KINDS.items()
+    if kind.ends and kind.begins not in {*COMMANDS, FaultKind.PLANE_DOWN}
 ]
 
 
@@ -65,7 +67,7 @@ def read_fault(table: Table, scenario: Scenario) -> list[Fault]:
         table.get("rate", lambda value: _slower_bps(value, scenario.topology, cable), 0),
         table.get("plane", count(1, len(scenario.topology.planes)), 0),
     )
-    if kind.begins in ORDERS and not _joins_switches(first, scenario.topology):
+    if kind.begins in COMMANDS and not _joins_switches(first, scenario.topology):
         raise table.error("only cables between switches can be drained", kind.needs[0])
     if name == "switch_reboot":
         duration_s: float | None = table.get("duration", time_s, 0.0)

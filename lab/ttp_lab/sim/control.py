@@ -88,7 +88,7 @@ class ControlPlane:
             self._tell(Controller.connected, name)
 
     def drain(self, drain: Drain) -> str:
-        """Why the order was not taken, if it wasn't."""
+        """Why the command was not taken, if it wasn't."""
         if not self.is_alive:
             return "there is no controller"
         try:

@@ -41,7 +41,7 @@ class SimFabric:
         self.network = Network(scenario, self.program)
         self.timeline = Timeline(self.network)
         self.planes = self._control_planes()
-        self.damage = Injector(self.topology, SimParts(self.network, self.planes))
+        self.injector = Injector(self.topology, SimParts(self.network, self.planes))
         self._round_s = max(scenario.control_delay_s, 1e-3)
         self.applied: tuple[Fault, ...] = ()
         self._faults: list[tuple[int, Fault]] = []
@@ -150,7 +150,7 @@ class SimFabric:
 
     def apply(self, fault: Fault) -> None:
         """Now, whatever time the fault names."""
-        self.applied += (self.damage.apply(fault),)
+        self.applied += (self.injector.apply(fault),)
         self._faults.append((self.network.now_ps, self.applied[-1]))
 
     def connect(self, flows: Flows) -> Traffic:

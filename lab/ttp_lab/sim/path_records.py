@@ -5,15 +5,15 @@ from functools import cached_property
 from typing import Any
 
 from ttp_controller.reports import REPORTED_MACS, LinkKey, decode_report
-from ttp_lab.results.measurements import Sighting
-from ttp_lab.results.readings import placements_in_force, sighting
+from ttp_lab.results.measurements import PathRecord
+from ttp_lab.results.readings import path_record, placements_in_force
 from ttp_lab.sim.control import ControlPlane
 
 #: Each report, with the number of its plane: a sample that is kept must not keep the fabric.
 _Noted = list[tuple[int, bytes]]
 
 
-class Sightings:
+class PathRecords:
     def __init__(self, planes: Sequence[ControlPlane], followed: Collection[LinkKey]) -> None:
         self._planes, self._followed = planes, followed
         # Decoding only these keeps the cost down when there are many more TTP links.
@@ -22,7 +22,7 @@ class Sightings:
         for plane in planes:
             plane.on_packet = self._note if followed else None
 
-    def take(self) -> Sequence[Sighting]:
+    def take(self) -> Sequence[PathRecord]:
         noted, self._noted = self._noted, []
         return _Undecoded(noted, self._planes, self._followed) if noted else []
 
@@ -31,7 +31,7 @@ class Sightings:
             self._noted.append((self._planes.index(plane), frame))
 
 
-class _Undecoded(Sequence[Sighting]):
+class _Undecoded(Sequence[PathRecord]):
     """Decoded when first read. The engine empties the processor's caches, so it pays to read many at once."""
 
     def __init__(
@@ -42,9 +42,9 @@ class _Undecoded(Sequence[Sighting]):
         self._known = [(view.name_of, dict(placements_in_force(view))) for view in views]
 
     @cached_property
-    def _decoded(self) -> list[Sighting]:
+    def _decoded(self) -> list[PathRecord]:
         return [
-            sighting(*self._known[plane], report.link, report.hops)
+            path_record(*self._known[plane], report.link, report.hops)
             for plane, frame in self._noted
             if (report := decode_report(frame)) and report.link in self._followed
         ]
@@ -52,7 +52,7 @@ class _Undecoded(Sequence[Sighting]):
     def __len__(self) -> int:
         return len(self._decoded)
 
-    def __iter__(self) -> Iterator[Sighting]:
+    def __iter__(self) -> Iterator[PathRecord]:
         return iter(self._decoded)
 
     def __getitem__(self, index: Any) -> Any:

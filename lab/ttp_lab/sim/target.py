@@ -18,7 +18,7 @@ from ttp_lab.sim.capture import Capture
 from ttp_lab.sim.core.records import HORIZON_PS
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.network import TOO_LONG
-from ttp_lab.sim.path_records import Sightings
+from ttp_lab.sim.path_records import PathRecords
 from ttp_lab.sim.traffic import StepOutcome
 from ttp_switch.records import NEVER
 
@@ -65,7 +65,7 @@ class Experiment:
         self._origin_ps = self._network.now_ps
         self._earlier = self._network.read_ports()
         self._events: list[Event] = []
-        self._sightings = Sightings(fabric.planes, observer.followed)
+        self._path_records = PathRecords(fabric.planes, observer.followed)
 
     def run(self) -> None:
         scenario, traffic = self._scenario, self._traffic
@@ -93,7 +93,7 @@ class Experiment:
 
     def _run_step(self, step: int) -> None:
         fabric, network, traffic = self._fabric, self._network, self._traffic
-        fabric.damage.busiest.start_counting()
+        fabric.injector.busiest.start_counting()
         for fault in self._scenario.faults:
             if fault.step == step:
                 fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
@@ -126,7 +126,7 @@ class Experiment:
             dropped_frames=ports["dropped_frames"] - self._earlier["dropped_frames"],
             round_trips=self._traffic.round_trip_counts(),
             events=events,
-            sightings=self._sightings.take(),
+            path_records=self._path_records.take(),
             faults=self._fabric.applied,
         )
 

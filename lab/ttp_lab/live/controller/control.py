@@ -14,7 +14,7 @@ from ttp_lab.live.system import rpc
 from ttp_lab.live.system.children import Child, python_command
 from ttp_lab.live.system.state import Claim
 from ttp_lab.observe.outlets import Outlets
-from ttp_lab.results.measurements import Sighting
+from ttp_lab.results.measurements import PathRecord
 
 #: A controller that takes longer to tell of itself is passed over.
 ROLL_CALL_S = 2
@@ -47,12 +47,12 @@ class Progress:
 
 @dataclass(frozen=True)
 class News:
-    """Decisions and sightings are those since the last news. Ports with nothing to report are left out."""
+    """Decisions and path records are those since the last news. Ports with nothing to report are left out."""
 
     decisions: list[Decision] = field(default_factory=list)
     queue_frames: dict[End, int] = field(default_factory=dict)
     dropped_frames: dict[End, int] = field(default_factory=dict)
-    sightings: list[Sighting] = field(default_factory=list)
+    path_records: list[PathRecord] = field(default_factory=list)
     #: When it was gathered.
     time_ns: int = 0
 

@@ -25,7 +25,7 @@ from ttp_lab.live.controller.control import ControlPlan, News, Progress, dashboa
 from ttp_lab.live.system import rpc
 from ttp_lab.observe import ports
 from ttp_lab.observe.api import Api, checked_call
-from ttp_lab.results.readings import sighting_of
+from ttp_lab.results.readings import path_record_of
 
 T = TypeVar("T")
 
@@ -88,9 +88,9 @@ class Service:
         view = self._controller.view
         decisions = [decision for decision in view.decisions if decision.time_ns > since_ns]
         seen = [link for link in view.traffic.active.values() if link.seen_ns > since_ns]
-        sightings = [sighting_of(view, link.key, link.hops) for link in seen]
+        path_records = [path_record_of(view, link.key, link.hops) for link in seen]
         return News(
-            decisions, ports.queue_frames(view, now_ns), ports.dropped_frames(view), sightings, now_ns
+            decisions, ports.queue_frames(view, now_ns), ports.dropped_frames(view), path_records, now_ns
         )
 
 

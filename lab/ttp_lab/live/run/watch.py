@@ -65,7 +65,7 @@ class Watch:
             news = control.news(self._fabric.layout.claim, plane, since_ns)
             self._decided_ns[plane] = max(since_ns, news.time_ns)
             whole.decisions.extend(news.decisions)
-            whole.sightings.extend(news.sightings)
+            whole.path_records.extend(news.path_records)
             whole.queue_frames.update(news.queue_frames)
             whole.dropped_frames.update(news.dropped_frames)
         return whole
@@ -85,7 +85,7 @@ class Watch:
             dropped_frames=self._by_cable(news.dropped_frames),
             round_trips=np.stack([histogram.counts for histogram in step.round_trips().values()]),
             events=self.events[self._events_shown :],
-            sightings=[each for each in news.sightings if each.link in self._observer.followed],
+            path_records=[each for each in news.path_records if each.link in self._observer.followed],
             faults=self.faults,
         )
         self._events_shown = len(self.events)
