@@ -14,8 +14,11 @@ from ttp_lab.cli import app
 from ttp_p4.program import BUILT_IN
 
 ROOT = Path(__file__).parents[2]
-README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+GUIDE = sorted((ROOT / "docs" / "guide").glob("*.md"))
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+#: A newcomer reads the whole guide, so it must fit in half an hour. Details go in the reference.
+GUIDE_WORDS = 6000
 COMMANDS = typer.main.get_command(app).commands
 #: These lines install the project, or need root or Docker. Other tests cover them.
 NOT_RUN = ("make ", ". .venv/", "sudo ", "docker ")
@@ -69,7 +72,7 @@ def follow(section, folder):
     for token in section:
         if token.type == "inline":
             prose = token.content
-        elif token.info == "python":
+        elif token.info in ("python", "toml"):
             (folder / re.search(r"Save this as\s`(.+?)`", prose)[1]).write_text(token.content)
         elif is_shell(token):
             pasted = [line for line in shell_lines(token) if not line.startswith(NOT_RUN)]
@@ -97,6 +100,10 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
     assert [link for link in links(page) if not leads_somewhere(link)] == []
 
 
+def test_the_guide_stays_short():
+    assert 0 < sum(len(page.read_text(encoding="utf-8").split()) for page in GUIDE) <= GUIDE_WORDS
+
+
 def test_the_readmes_table_lists_every_page():
     spans = (span for token in sections(README)["Manual"] for span in token.children or ())
     listed = {ROOT / span.attrs["href"] for span in spans if span.type == "link_open"}
@@ -119,7 +126,7 @@ def test_every_ttpfabric_command_in_a_block_has_only_words_that_it_takes(page):
     ("page", "heading"),
     [
         pytest.param(page, heading, id=f"{page.stem}: {heading}")
-        for page in (README, TUTORIAL)
+        for page in (README, *GUIDE)
         for heading, section in sections(page).items()
         if has_rootless_command(section)
     ],
