@@ -1,4 +1,4 @@
-# A Mininet fabric, its controller, the PTF tests and the P4 compiler. See docs/docker.md.
+# A Mininet fabric, its controller, the PTF tests and the P4 compiler. See docs/reference/docker.md.
 #
 #   docker compose up                              on BMv2
 #   TTPFABRIC_TARGET=embedded docker compose up    on the embedded switch; also for Arm

@@ -23,7 +23,7 @@ def base_image(kind):
     """Skips unless the environment names this image. Once it does, a Docker that can't run is a failure."""
     variable = f"TTPFABRIC_TEST_{kind}_BASE"
     if not os.environ.get(variable):
-        pytest.skip(f"needs Docker, and a base image named by {variable}: see docs/docker.md")
+        pytest.skip(f"needs Docker, and a base image named by {variable}: see docs/reference/docker.md")
     return os.environ[variable]
 
 

@@ -74,5 +74,6 @@ def test_the_image_asks_for_the_python_that_the_project_needs():
 
 def test_every_variable_is_documented():
     used = {name for file in FILES for name, _ in VARIABLE.findall(file.read_text())}
-    documented = re.findall(r"^\| `(TTPFABRIC_\w+)`", (ROOT / "docs" / "docker.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs" / "reference" / "docker.md").read_text()
+    documented = re.findall(r"^\| `(TTPFABRIC_\w+)`", page, re.MULTILINE)
     assert used == {name for name in documented if not name.startswith("TTPFABRIC_TEST_")}

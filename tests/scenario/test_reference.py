@@ -19,11 +19,12 @@ def example_of(page, folder):
 
 
 def test_every_setting_workload_parameter_and_fault_is_on_the_page():
-    named = set(re.findall(r"`(\w+)`", (DOCS / "scenarios.md").read_text(encoding="utf-8")))
+    pages = (DOCS / "reference" / f"{name}.md" for name in ("settings", "scenarios", "faults"))
+    named = {name for page in pages for name in re.findall(r"`(\w+)`", page.read_text(encoding="utf-8"))}
     parameters = {parameter for kind in KINDS.values() for parameter in kind.parameters}
     assert {*settings.PARSERS, *KINDS, *COMMON, *parameters, *FaultKind} - named == set()
 
 
 def test_the_pages_examples_are_read(tmp_path):
-    assert len(load(example_of("topologies.md", tmp_path)).cables) == 8 + 2 + 4
-    assert prepare(example_of("scenarios.md", tmp_path)).flows.jobs == ("allreduce", "flows")
+    assert len(load(example_of("reference/topologies.md", tmp_path)).cables) == 8 + 2 + 4
+    assert prepare(example_of("guide/experiments.md", tmp_path)).flows.jobs == ("allreduce", "flows")
