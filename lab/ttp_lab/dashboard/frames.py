@@ -1,4 +1,4 @@
-"""The data that the page draws, the same whether it is recorded or live. docs/dashboard.md describes it."""
+"""The data that the page draws, recorded or live. docs/reference/dashboard.md describes it."""
 
 import base64
 from collections.abc import Callable, Mapping, Sequence

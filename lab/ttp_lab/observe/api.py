@@ -1,4 +1,4 @@
-"""A running controller's API, whichever way a call arrives. docs/observability.md describes each call."""
+"""A running controller's API, whichever way a call arrives. See docs/reference/operations.md."""
 
 import asyncio
 import contextlib

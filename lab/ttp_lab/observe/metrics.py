@@ -1,4 +1,4 @@
-"""The controller's view as Prometheus metrics. docs/observability.md lists them."""
+"""The controller's view as Prometheus metrics. docs/reference/operations.md lists them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-// One run's data, and the time axis that runs share. docs/dashboard.md describes the format.
+// One run's data, and the time axis that runs share. docs/reference/dashboard.md describes the format.
 
 const FORMAT_VERSION = 1;
 const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
