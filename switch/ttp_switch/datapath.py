@@ -65,7 +65,7 @@ def dequeue(switch: int, port: int, now_ps: int) -> int:
     state = switch_at(switch)
     context, depth = queues.pop(address, priority)
     record = context_at(context)
-    frame: int = record.frame
+    frame = record.frame
     verdict = memory.call(
         state.egress, (switch, context, frame, port | priority << PRIORITY_SHIFT, depth, now_ps)
     )

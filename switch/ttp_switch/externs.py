@@ -9,8 +9,8 @@ from ttp_switch.errors import EntryError, TableFullError
 from ttp_switch.program import model
 from ttp_switch.program.document import storage_bytes
 from ttp_switch.program.layout import Region
-from ttp_switch.program.tables import INDEX
-from ttp_switch.records import BUCKET, METER_BYTES
+from ttp_switch.program.tables import Index
+from ttp_switch.records import METER_BYTES, Bucket
 from ttp_switch.state import Buffer, State
 
 
@@ -37,7 +37,7 @@ def _encode(value: int, bits: int) -> bytes:
 class Meters:
     def __init__(self, state: State, region: Region) -> None:
         self._size = region.size_bytes // METER_BYTES
-        self._buckets = state.array(BUCKET, region.offset, 2 * self._size)
+        self._buckets = state.array(Bucket, region.offset, 2 * self._size)
         self._rates: dict[int, MeterRates] = {}
 
     def __len__(self) -> int:
@@ -81,7 +81,7 @@ class Registers:
 class ValueSet:
     def __init__(self, state: State, value_set: model.ValueSet) -> None:
         self._value_set = value_set
-        self._index = state.array(INDEX, value_set.region.offset)
+        self._index = state.array(Index, value_set.region.offset)
         self.values: list[int] = []
 
     def set(self, values: Iterable[int]) -> None:

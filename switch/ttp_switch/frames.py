@@ -26,9 +26,6 @@ class Frame(Record):
     tags: Annotated[Array[int], 4]  # the owner's; copies of the frame inherit them, and `kind`
 
 
-frame_at = Frame.accessor()
-
-
 class Pool(Record):
     free: int  # the slot given back last, whose first word leads to the one before
     fresh: int  # the first slot never used
@@ -39,7 +36,7 @@ class Pool(Record):
     exhausted: int  # times it had nothing to give
 
 
-pool_at = Pool.accessor()
+frame_at, pool_at = Frame.accessor(), Pool.accessor()
 
 
 class SlotPool:

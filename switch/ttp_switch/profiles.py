@@ -12,7 +12,7 @@ from ttp_switch.state import Buffer, Handles, State
 class Profile:
     def __init__(self, state: State, profile: tables.Profile) -> None:
         self._profile = profile
-        self._record = state.array(tables.PROFILE, profile.region.offset)
+        self._record = state.array(tables.ProfileRecord, profile.region.offset)
         self.members: dict[int, Call] = {}
         self.groups: dict[int, tuple[int, ...]] = {}
         self._handles = {MEMBER: Handles(), GROUP: Handles()}

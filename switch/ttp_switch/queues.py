@@ -8,12 +8,11 @@ from ttp_native import jit, memory
 from ttp_switch import frames
 from ttp_switch.records import (
     NEVER,
-    PACING,
-    PORT,
-    QUEUE,
     WIRE_OVERHEAD_BYTES,
     Drop,
     Instance,
+    Port,
+    Queue,
     context_at,
     pacing_at,
     port_at,
@@ -22,33 +21,31 @@ from ttp_switch.records import (
 )
 
 _PREFETCHED_CONTEXT_LINES = 6
-_PORT_BYTES, _QUEUE_BYTES, _PACING_BYTES = PORT.itemsize, QUEUE.itemsize, PACING.itemsize
+_PORT_BYTES = Port.itemsize
 
 
 @jit.inline
 def port_address(switch: int, port: int) -> int:
-    """Where a port's PORT record is. `port` must be below PORT_COUNT, here and in all kernels."""
-    stride: int = switch_at(switch).port_stride
-    return switch - (port + 1) * stride
+    """Where a port's Port record is. `port` must be below PORT_COUNT, here and in all kernels."""
+    return switch - (port + 1) * switch_at(switch).port_stride
 
 
 @jit.inline
-def _queue_address(port: int, priority: int) -> int:
-    return port + _PORT_BYTES + priority * _QUEUE_BYTES
+def _queue(port: int, priority: int) -> Queue:
+    return queue_at(port + _PORT_BYTES, priority)
 
 
 @jit.inline
 def _first_due_ps(port: int, priority: int) -> int:
-    last = context_at(queue_at(_queue_address(port, priority)).last)
-    due_ps: int = context_at(last.next).due_ps
-    return due_ps
+    last = context_at(_queue(port, priority).last)
+    return context_at(last.next).due_ps
 
 
 @jit.inline
 def take_woken(switch: int) -> int:
     """A port whose `ready_ps` may have come forward since it was last returned here, or -1."""
     state = switch_at(switch)
-    number: int = state.woken
+    number = state.woken
     if number >= 0:
         port = port_at(port_address(switch, number))
         state.woken = port.next_woken
@@ -59,8 +56,7 @@ def take_woken(switch: int) -> int:
 @jit.inline
 def free_ps(switch: int, port: int) -> int:
     """When the last bit of the frame last dequeued from the port leaves."""
-    time_ps: int = port_at(port_address(switch, port)).free_ps
-    return time_ps
+    return port_at(port_address(switch, port)).free_ps
 
 
 @jit.inline
@@ -107,7 +103,7 @@ def push(switch: int, context: int, number: int, priority: int, now_ps: int) -> 
         discard(switch, context, Drop.NO_SUCH_QUEUE.value)
         return
     address = port_address(switch, number)
-    port, queue = port_at(address), queue_at(_queue_address(address, priority))
+    port, queue = port_at(address), _queue(address, priority)
     if queue.depth >= queue.limit:
         port.dropped_frames += 1
         discard(switch, context, Drop.QUEUE_FULL.value)
@@ -115,7 +111,7 @@ def push(switch: int, context: int, number: int, priority: int, now_ps: int) -> 
     record.enqueued_ps = now_ps
     record.enqueued_depth = queue.depth
     if state.counts_packets:
-        pacing = pacing_at(_queue_address(address, state.queue_count) + priority * _PACING_BYTES)
+        pacing = pacing_at(memory.record_address(_queue(address, state.queue_count)), priority)
         record.due_ps = max(now_ps, pacing.next_ps)
         pacing.next_ps = record.due_ps + pacing.gap_ps
     if queue.depth:
@@ -163,7 +159,7 @@ def _prefetch_next(context: int) -> None:
 @jit.inline
 def pop(address: int, priority: int) -> tuple[int, int]:
     """Take the first context from a queue that holds one. Also gives the depth left."""
-    port, queue = port_at(address), queue_at(_queue_address(address, priority))
+    port, queue = port_at(address), _queue(address, priority)
     last = context_at(queue.last)
     first = last.next
     last.next = context_at(first).next

@@ -1,10 +1,9 @@
 """The records and codes that the traffic manager, the compiled P4 and Python share."""
 
 from enum import IntEnum
+from typing import Annotated
 
-import numpy as np
-
-from ttp_native import memory
+from ttp_native.memory import I16, I32, U16, U64, Array, Record
 
 NEVER = 2**63 - 1
 NOT_TRUNCATED = 2**31 - 1
@@ -49,84 +48,100 @@ class Drop(IntEnum):
     FLUSHED = 6
 
 
-# A switch's memory is one block: its ports in descending order, this record, the program's state.
-SWITCH = memory.record(
-    ingress=np.int64,
-    egress=np.int64,
-    contexts=np.int64,  # the pool they come from
-    boot_ps=np.int64,
-    random=np.uint64,
-    received=np.int64,
-    port_stride=np.int32,
-    woken=np.int32,  # the first of a list of ports, or -1
-    drop_port=np.int16,
-    queue_count=np.int16,
-    counts_packets=np.int32,  # the queue discipline
+class SwitchRecord(Record):
+    """A switch's memory is one block: its ports in descending order, this record, the program's state."""
+
+    ingress: int
+    egress: int
+    contexts: int  # the pool they come from
+    boot_ps: int
+    random: U64
+    received: int
+    port_stride: I32
+    woken: I32  # the first of a list of ports, or -1
+    drop_port: I16
+    queue_count: I16
+    counts_packets: I32  # the queue discipline
     # From here on, nothing is touched by a frame that is simply forwarded.
-    reenter=np.int64,
-    prepare_ingress_clone=np.int64,
-    prepare_egress_clone=np.int64,
-    context_bytes=np.int64,
-    groups=np.int64,  # addresses of replica lists, by multicast group
-    sessions=np.int64,  # and by clone session
-    group=np.int64,  # what the last stage asked for
-    session=np.int64,
-    payload=np.int64,  # and, for an egress clone, the bytes that followed the headers
-    payload_held=np.int64,
-    payload_length=np.int64,
-    loop_credit=np.int64,
-    credited_frames=np.int64,
-    digests_made=np.int64,
-    digests_taken=np.int64,
-    digests_lost=np.int64,
-    dropped=(np.int64, 4),  # by the frame's `kind`; clones and replicas are left out
-    drops=(np.int64, 12),  # by `Drop`; padded to whole cache lines
-)
-switch_at = memory.record_at(SWITCH)
+    reenter: int
+    prepare_ingress_clone: int
+    prepare_egress_clone: int
+    context_bytes: int
+    groups: int  # addresses of replica lists, by multicast group
+    sessions: int  # and by clone session
+    group: int  # what the last stage asked for
+    session: int
+    payload: int  # and, for an egress clone, the bytes that followed the headers
+    payload_held: int
+    payload_length: int
+    loop_credit: int
+    credited_frames: int
+    digests_made: int
+    digests_taken: int
+    digests_lost: int
+    dropped: Annotated[Array[int], 4]  # by the frame's `kind`; clones and replicas are left out
+    drops: Annotated[Array[int], 12]  # by `Drop`; padded to whole cache lines
 
-# A port is this record, then a QUEUE for each priority, then a PACING for each.
-PORT = memory.record(
-    free_ps=np.int64,  # when the last bit sent leaves
-    byte_ps=np.float64,
-    sent_frames=np.int64,
-    sent_bytes=np.int64,
-    dropped_frames=np.int64,
-    depth_frames=np.int64,
-    waiting=np.int64,  # a bit for each queue that holds something
-    next_woken=np.int32,
-    is_woken=np.int32,
-)
-port_at = memory.record_at(PORT)
 
-QUEUE = memory.record(last=np.int64, depth=np.int32, limit=np.int32)  # a ring: last.next is first
-queue_at = memory.record_at(QUEUE)
+class Port(Record):
+    """A port is this record, then a Queue for each priority, then a Pacing for each."""
 
-PACING = memory.record(gap_ps=np.int64, next_ps=np.int64)
-pacing_at = memory.record_at(PACING)
+    free_ps: int  # when the last bit sent leaves
+    byte_ps: float
+    sent_frames: int
+    sent_bytes: int
+    dropped_frames: int
+    depth_frames: int
+    waiting: int  # a bit for each queue that holds something
+    next_woken: I32
+    is_woken: I32
 
-# What a frame takes through the queue. The program's headers and metadata follow this record.
-CONTEXT = memory.record(
-    next=np.int64,
-    frame=np.int64,
-    enqueued_ps=np.int64,
-    due_ps=np.int64,
-    next_frame_lines=np.int32,  # from `frame` to that of `next`; only a hint, for prefetching
-    enqueued_depth=np.int32,
-    parsed_bytes=np.int32,
-    ingress_length=np.int32,  # what counters and meters count
-    packet_length=np.int32,  # follows setValid and setInvalid, as in BMv2
-    truncated_length=np.int32,
-    replica_id=np.uint16,  # unless `instance` is NORMAL
-    ingress_port=np.int16,
-    instance=np.int16,
-    passes=np.int16,  # resubmissions, recirculations and egress clonings behind it
-)
-context_at = memory.record_at(CONTEXT)
 
-COUNTER = memory.record(packets=np.uint64, bytes=np.uint64)
+class Queue(Record):
+    last: int  # a ring: last.next is first
+    depth: I32
+    limit: I32
 
-# A meter is two of these, peak first. It passes everything while the first is not configured.
-BUCKET = memory.record(
-    tokens_per_us=np.float64, burst=np.int64, tokens=np.int64, earned=np.int64, configured=np.int64
-)
-METER_BYTES = 2 * BUCKET.itemsize
+
+class Pacing(Record):
+    gap_ps: int
+    next_ps: int
+
+
+class Context(Record):
+    """What a frame takes through the queue. The program's headers and metadata follow this record."""
+
+    next: int
+    frame: int
+    enqueued_ps: int
+    due_ps: int
+    next_frame_lines: I32  # from `frame` to that of `next`; only a hint, for prefetching
+    enqueued_depth: I32
+    parsed_bytes: I32
+    ingress_length: I32  # what counters and meters count
+    packet_length: I32  # follows setValid and setInvalid, as in BMv2
+    truncated_length: I32
+    replica_id: U16  # unless `instance` is NORMAL
+    ingress_port: I16
+    instance: I16
+    passes: I16  # resubmissions, recirculations and egress clonings behind it
+
+
+class Counter(Record):
+    packets: U64
+    bytes: U64
+
+
+class Bucket(Record):
+    """A meter is two of these, peak first. It passes everything while the first is not configured."""
+
+    tokens_per_us: float
+    burst: int
+    tokens: int
+    earned: int
+    configured: int
+
+
+switch_at, port_at, queue_at = SwitchRecord.accessor(), Port.accessor(), Queue.accessor()
+pacing_at, context_at = Pacing.accessor(), Context.accessor()
+METER_BYTES = 2 * Bucket.itemsize

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ttp_switch.program.keys import HASH_MULTIPLIER, KeyValues, Match
-from ttp_switch.program.tables import INDEX, Structure, Table
+from ttp_switch.program.tables import Index, Structure, Table
 from ttp_switch.state import Buffer, State
 
 _WORD = 2**64 - 1
@@ -64,7 +64,7 @@ class _HashTable:
     def __init__(self, table: Table, state: State) -> None:
         self._keys, self._key_bytes, self._slot_bytes = table.key_format, table.key_bytes, table.slot_bytes
         self._word_shifts = range(0, table.stored_key_bits, 64)
-        self._index = state.array(INDEX, table.slots.offset)
+        self._index = state.array(Index, table.slots.offset)
         self._count = 0
         self._allocate(_FIRST_SLOTS)
 
@@ -163,7 +163,7 @@ class _List:
 
     def __init__(self, table: Table, state: State) -> None:
         self._table = table
-        self._index = state.array(INDEX, table.slots.offset)
+        self._index = state.array(Index, table.slots.offset)
         self._buffer = Buffer(0)
         self._ranks: dict[tuple[Match, int], tuple[int, int]] = {}
         self._order: list[tuple[int, int]] = []

@@ -18,7 +18,7 @@ from ttp_switch.profiles import Profile
 from ttp_switch.program.document import round_up, storage_bytes
 from ttp_switch.program.layout import Region
 from ttp_switch.program.model import LIST_ID_BYTES
-from ttp_switch.records import COUNTER, PACING, PORT, PORT_COUNT, QUEUE, SWITCH
+from ttp_switch.records import PORT_COUNT, Counter, Pacing, Port, Queue, SwitchRecord
 from ttp_switch.state import Buffer, State
 from ttp_switch.tables import Table
 
@@ -61,12 +61,12 @@ class Switch:
         self.pipeline, self.queues, self.discipline = pipeline, queues, discipline
         self.pool = pool or FramePool(_OWN_POOL_FRAMES, _OWN_POOL_MAX_HELD)
         self._contexts = _context_pool(self.pool, pipeline)
-        self._port_stride = round_up(PORT.itemsize + queues * (QUEUE.itemsize + PACING.itemsize), LINE_BYTES)
+        self._port_stride = round_up(Port.itemsize + queues * (Queue.itemsize + Pacing.itemsize), LINE_BYTES)
         self._state = State(PORT_COUNT * self._port_stride, pipeline.program.state_bytes)
         self.address = self._state.address
-        self.record = self._state.array(SWITCH, 0)[0]
+        self.record = self._state.array(SwitchRecord, 0)[0]
         self._fill_record(seed, _checked_port(drop_port), boot_ps)
-        self.ports = self._by_port(PORT, 0)
+        self.ports = self._by_port(Port, 0)
         for priority in range(queues):
             self._queue(priority)["limit"] = DEFAULT_DEPTH_FRAMES
         self._replica_lists: dict[int, Buffer] = {}
@@ -94,23 +94,23 @@ class Switch:
         state, program = self._state, self.pipeline.program
         self.profiles = {name: Profile(state, profile) for name, profile in program.profiles.items()}
         self.tables: Mapping[str, Table] = _Tables(self._state, self.pipeline, self.profiles)
-        self.counters = {name: state.column(COUNTER, column) for name, column in program.counters.items()}
+        self.counters = {name: state.column(Counter, column) for name, column in program.counters.items()}
         self.meters = {name: Meters(state, meter.region) for name, meter in program.meters.items()}
         self.registers = {name: Registers(state, register) for name, register in program.registers.items()}
         self.value_sets = {name: ValueSet(state, each) for name, each in program.value_sets.items()}
 
     # Ports
 
-    def _by_port(self, dtype: np.dtype[np.void], offset: int) -> NDArray[Any]:
+    def _by_port(self, kind: type[memory.Record], offset: int) -> NDArray[Any]:
         lowest = offset - PORT_COUNT * self._port_stride
-        return self._state.array(dtype, lowest, PORT_COUNT, self._port_stride)[::-1]
+        return self._state.array(kind, lowest, PORT_COUNT, self._port_stride)[::-1]
 
     def _queue(self, priority: int) -> NDArray[Any]:
-        return self._by_port(QUEUE, PORT.itemsize + priority * QUEUE.itemsize)
+        return self._by_port(Queue, Port.itemsize + priority * Queue.itemsize)
 
     def _pacing(self, priority: int) -> NDArray[Any]:
         return self._by_port(
-            PACING, PORT.itemsize + self.queues * QUEUE.itemsize + priority * PACING.itemsize
+            Pacing, Port.itemsize + self.queues * Queue.itemsize + priority * Pacing.itemsize
         )
 
     def set_port(

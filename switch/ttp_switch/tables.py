@@ -20,7 +20,7 @@ from ttp_switch.program.actions import MEMBER as MEMBER
 from ttp_switch.program.actions import Call as Call
 from ttp_switch.program.keys import KeyValues
 from ttp_switch.program.tables import Entry as Entry
-from ttp_switch.records import COUNTER
+from ttp_switch.records import Counter
 from ttp_switch.state import Handles, State
 from ttp_switch.stores import make_store
 
@@ -39,7 +39,7 @@ class Table:
         self._identities: dict[int, Any] = {}
         self._taken: set[Any] = set()
         self._handles = Handles()
-        self.counters = state.column(COUNTER, table.counters) if table.counters else np.zeros(0, COUNTER)
+        self.counters = state.column(Counter, table.counters) if table.counters else np.zeros(0, Counter)
         self.last_hit_ps = (
             state.column(np.int64, table.last_hit_ps) if table.last_hit_ps else np.zeros(0, np.int64)
         )

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 from ttp_switch.codegen import externs, hashes, lookup, primitives
 from ttp_switch.codegen.expressions import Scope
-from ttp_switch.codegen.ir import Label, Pointer, Record, Value, Variable, constant
+from ttp_switch.codegen.ir import Label, Pointer, Struct, Value, Variable, constant
 from ttp_switch.codegen.packet import field_ref
 from ttp_switch.codegen.stage import EXITED, Stage
 from ttp_switch.errors import ProgramError
 from ttp_switch.program.actions import GROUP, HANDLE_BYTES, MEMBER, TAG_BYTES, Call, CallFormat
 from ttp_switch.program.document import Json, find, storage_bytes, within
 from ttp_switch.program.model import Control
-from ttp_switch.program.tables import PROFILE, Profile, Structure, Table
+from ttp_switch.program.tables import Profile, ProfileRecord, Structure, Table
 
 Params = list[Value]
 
@@ -178,7 +178,7 @@ class _Application:
     def _choose_member(self, profile: Profile, group: Value) -> Value:
         """A group is a list of 32-bit words: a count, then members."""
         stage = self._stage
-        groups = Record(stage, stage.state(profile.region), PROFILE).follow("groups")
+        groups = Struct(stage, stage.state(profile.region), ProfileRecord).follow("groups")
         members = stage.load_pointer(stage.offset(groups, group, 8))
         count = stage.load(members, 32)
         stage.leave_if(stage.compare("==", count, 0), self._no_action, is_rare=True)
@@ -189,5 +189,5 @@ class _Application:
 
     def _call_member(self, profile: Profile, member: Value) -> None:
         stage = self._stage
-        members = Record(stage, stage.state(profile.region), PROFILE).follow("members")
+        members = Struct(stage, stage.state(profile.region), ProfileRecord).follow("members")
         self._dispatch(stage.offset(members, member, profile.calls.size_bytes), profile.calls)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ttp_switch.codegen.ir import Pointer, Record, Value, Variable
+from ttp_switch.codegen.ir import Pointer, Struct, Value, Variable
 from ttp_switch.codegen.stage import Stage
 from ttp_switch.program.document import storage_bytes
 from ttp_switch.program.layout import Column, Region
-from ttp_switch.records import BUCKET, COUNTER, METER_BYTES
+from ttp_switch.records import METER_BYTES, Bucket, Counter
 
 _RED, _YELLOW = 2, 1
 # SplitMix64
@@ -24,7 +24,7 @@ def if_inside(stage: Stage, index: Value, size: int) -> Iterator[Value]:
 
 
 def count(stage: Stage, counters: Column, index: Value) -> None:
-    counter = Record(stage, stage.item(counters, index), COUNTER)
+    counter = Struct(stage, stage.item(counters, index), Counter)
     counter.increase("packets", 1)
     counter.increase("bytes", stage.context.get("ingress_length"))
 
@@ -33,10 +33,10 @@ def execute_meter(stage: Stage, meters: Region, index: Value, counts_bytes: bool
     """The frame's colour."""
     meter = stage.offset(stage.state(meters), index, METER_BYTES)
     colour, done = Variable(stage, 8, 0), stage.new_label()
-    stage.leave_if(stage.compare("==", Record(stage, meter, BUCKET).get("configured"), 0), done)
+    stage.leave_if(stage.compare("==", Struct(stage, meter, Bucket).get("configured"), 0), done)
     cost = stage.context.get("ingress_length") if counts_bytes else 1
     for position, refusal in enumerate((_RED, _YELLOW)):
-        bucket = Record(stage, stage.offset(meter, position, BUCKET.itemsize), BUCKET)
+        bucket = Struct(stage, stage.offset(meter, position, Bucket.itemsize), Bucket)
         tokens = _refill(stage, bucket)
         colour.set(refusal)
         stage.leave_if(stage.compare("<", tokens, cost), done)
@@ -47,7 +47,7 @@ def execute_meter(stage: Stage, meters: Region, index: Value, counts_bytes: bool
     return colour.get(high=_RED)
 
 
-def _refill(stage: Stage, bucket: Record) -> Value:
+def _refill(stage: Stage, bucket: Struct) -> Value:
     rate = stage.define(f"load double, ptr {bucket.at('tokens_per_us')}, align 8")
     age_us = stage.define(f"uitofp {stage.microseconds(stage.now_ps())} to double")
     product = stage.define(f"fmul double {age_us}, {rate}")

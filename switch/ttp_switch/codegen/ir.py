@@ -6,8 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from ttp_native.memory import Record
 from ttp_switch.program.document import MAX_BITS, round_up, unsupported
 
 Pointer = str
@@ -208,12 +207,12 @@ class Variable:
         self._function.store(self._pointer, value, self._bits)
 
 
-class Record:
-    """A NumPy record in memory. Its fields are read as unsigned."""
+class Struct:
+    """A record in memory. Its fields are read as unsigned."""
 
-    def __init__(self, function: Function, pointer: Pointer, dtype: np.dtype[np.void]) -> None:
+    def __init__(self, function: Function, pointer: Pointer, kind: type[Record]) -> None:
         self._function, self.pointer = function, pointer
-        self._fields: dict[str, Any] = dict(dtype.fields or {})
+        self._fields: dict[str, Any] = dict(kind.dtype.fields or {})
 
     def at(self, name: str) -> Pointer:
         return self._function.offset(self.pointer, self._fields[name][1])

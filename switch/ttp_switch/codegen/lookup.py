@@ -1,13 +1,13 @@
 """Searching a table's entries. `stores` keeps them in the forms that this code expects."""
 
 from ttp_switch.codegen.externs import load_packed
-from ttp_switch.codegen.ir import Label, Pointer, Record, Value, Variable, constant
+from ttp_switch.codegen.ir import Label, Pointer, Struct, Value, Variable, constant
 from ttp_switch.codegen.packet import field_ref
 from ttp_switch.codegen.stage import Stage
 from ttp_switch.program.actions import TAG_BYTES
 from ttp_switch.program.headers import VALID
 from ttp_switch.program.keys import HASH_MULTIPLIER
-from ttp_switch.program.tables import INDEX, PREFIX_BITS, Structure, Table
+from ttp_switch.program.tables import PREFIX_BITS, Index, Structure, Table
 
 
 def build_key(stage: Stage, table: Table) -> Value:
@@ -37,7 +37,7 @@ class Search:
 
     def __init__(self, stage: Stage, table: Table, missed: Label) -> None:
         self._stage, self._table, self._missed = stage, table, missed
-        self._index = Record(stage, stage.state(table.slots), INDEX)
+        self._index = Struct(stage, stage.state(table.slots), Index)
         self._found, self._slot = stage.new_label(), stage.local(8)
 
     def run(self) -> Pointer:

@@ -31,7 +31,6 @@ from ttp_switch.program.headers import Field
 from ttp_switch.program.model import LIST_ID_BYTES, FieldList, Program
 from ttp_switch.records import (
     CLONE,
-    CONTEXT,
     DIGEST_SLOTS,
     DROP,
     GROUP_COUNT,
@@ -41,6 +40,7 @@ from ttp_switch.records import (
     PORT_MASK,
     PRIORITY_MASK,
     PRIORITY_SHIFT,
+    Context,
     Instance,
 )
 
@@ -63,13 +63,13 @@ def generate(program: Program) -> tuple[str, list[str], int]:
     # Only the metadata that egress can learn from crosses the queue.
     written = {field for stage in stages.values() for field in stage.writes}
     crossing = written & egress.reads - set_afresh
-    shared, end = {}, CONTEXT.itemsize + program.headers.flag_bytes
+    shared, end = {}, Context.itemsize + program.headers.flag_bytes
     for field in sorted(crossing, key=lambda field: (field.bits, field.header.name, field.name)):
         shared[field] = end
         end += storage_bytes(field.bits)
     images_offset = round_up(end, LINE_BYTES)
     for stage in stages.values():
-        stage.finish(shared, images_offset, cleared_bytes=images_offset - CONTEXT.itemsize)
+        stage.finish(shared, images_offset, cleared_bytes=images_offset - Context.itemsize)
     egress.finish(shared, images_offset, cleared_bytes=0)
     stages["egress"] = egress
     constants = {name: text for stage in stages.values() for name, text in stage.constants.items()}

@@ -4,7 +4,7 @@ import graphlib
 
 from ttp_switch.codegen import externs, primitives
 from ttp_switch.codegen.expressions import Scope
-from ttp_switch.codegen.ir import Label, Record, Value, Variable, constant
+from ttp_switch.codegen.ir import Label, Struct, Value, Variable, constant
 from ttp_switch.codegen.packet import FieldRef, HeaderRef, StackRef, UnionRef
 from ttp_switch.codegen.stage import Stage
 from ttp_switch.errors import ProgramError
@@ -21,7 +21,7 @@ from ttp_switch.program.document import (
     unsupported,
     within,
 )
-from ttp_switch.program.tables import INDEX
+from ttp_switch.program.tables import Index
 
 MAX_PARSER_STEPS = 1 << 18  # four states for each byte of the longest frame
 
@@ -195,7 +195,7 @@ class Parser:
         for _, bits in reversed(parts):
             packed_mask |= mask % (1 << bits) << shift
             mask, shift = mask >> round_up(bits, 8), shift + bits
-        key, record = stage.concatenate(parts), Record(stage, stage.state(value_set.region), INDEX)
+        key, record = stage.concatenate(parts), Struct(stage, stage.state(value_set.region), Index)
         with stage.count(record.get("limit")) as position:
             slot = stage.offset(record.follow("slots"), position, storage_bytes(value_set.bits))
             difference = stage.bitwise("xor", key, externs.load_packed(stage, slot, value_set.bits))

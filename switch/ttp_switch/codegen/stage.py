@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ttp_switch.codegen.arithmetic import Arithmetic, limits
-from ttp_switch.codegen.ir import TRUE, Pointer, Record, Value
+from ttp_switch.codegen.ir import TRUE, Pointer, Struct, Value
 from ttp_switch.frames import Frame
 from ttp_switch.program.document import storage_bytes
 from ttp_switch.program.headers import Field, Header
 from ttp_switch.program.layout import Column, Region
 from ttp_switch.program.model import Program
-from ttp_switch.records import CONTEXT, FAULT, SWITCH
+from ttp_switch.records import FAULT, Context, SwitchRecord
 
 _REQUESTS = Header("requests", "requests", is_metadata=True)
 
@@ -30,9 +30,9 @@ class Stage(Arithmetic):
     def __init__(self, name: str, program: Program, integers: Sequence[str], has_frame: bool = True) -> None:
         super().__init__(name, ["switch", "context", *["frame"] * has_frame], integers)
         self.program = program
-        self.switch_record = Record(self, "%switch", SWITCH)
-        self.context = Record(self, "%context", CONTEXT)
-        self.frame = Record(self, "%frame", Frame.dtype)
+        self.switch_record = Struct(self, "%switch", SwitchRecord)
+        self.context = Struct(self, "%context", Context)
+        self.frame = Struct(self, "%frame", Frame)
         self.flags: Pointer = "%flags"
         self.images: Pointer = "%images"
         self.reads: set[Field] = set()
@@ -109,7 +109,7 @@ class Stage(Arithmetic):
         self.start(self._fault)
         self.give(FAULT)
         self.prologue += [
-            f"%flags = getelementptr i8, ptr %context, i64 {CONTEXT.itemsize}",
+            f"%flags = getelementptr i8, ptr %context, i64 {Context.itemsize}",
             f"%images = getelementptr i8, ptr %context, i64 {images_offset}",
             f"call void @llvm.memset.p0.i64(ptr %flags, i8 0, i64 {cleared_bytes}, i1 0)",
         ]

@@ -37,7 +37,7 @@ class LiveChassis:
         for port in config.ports:
             self.set_port(port, config.queue_rate, config.queue_depth)
         if config.cpu_port is not None:
-            self.node.lanes["is_cpu"][config.cpu_port] = True
+            self.node.ports["is_cpu"][config.cpu_port] = True
         if config.use_files:
             self._readers = {
                 port: pcap.Reader(Path(f"{name}_in.pcap")) for port, name in config.interfaces.items()
@@ -46,15 +46,15 @@ class LiveChassis:
             self.interfaces = {port: _index_of(name) for port, name in config.interfaces.items()}
 
     def open_ports(self) -> None:
-        lanes, folder = self.node.lanes, self.config.capture_folder
+        ports, folder = self.node.ports, self.config.capture_folder
         for port, name in self.config.interfaces.items():
             if self.config.use_files:
-                lanes["capture_out"][port] = self._capture(Path(f"{name}_out.pcap"))
+                ports["capture_out"][port] = self._capture(Path(f"{name}_out.pcap"))
             elif folder:
-                lanes["capture_in"][port] = self._capture(folder / f"{name}_in.pcap")
-                lanes["capture_out"][port] = self._capture(folder / f"{name}_out.pcap")
+                ports["capture_in"][port] = self._capture(folder / f"{name}_in.pcap")
+                ports["capture_out"][port] = self._capture(folder / f"{name}_out.pcap")
         for port, index in self.interfaces.items():
-            lanes["link"][port] = (socket.AF_PACKET, 0, index, 0)
+            ports["link"][port] = (socket.AF_PACKET, 0, index, 0)
         if self.interfaces:
             self._engine.wire().attach(self.interfaces.values())
 
@@ -64,11 +64,11 @@ class LiveChassis:
 
     def queue_files(self) -> None:
         for port, reader in self._readers.items():
-            self.node.lanes["input"][port] = reader.address
+            self.node.ports["input"][port] = reader.address
 
     def close_ports(self) -> None:
         """For when the engine no longer serves the node."""
-        if self.interfaces and self.node.lanes["link"]["interface"].any():
+        if self.interfaces and self.node.ports["link"]["interface"].any():
             self._engine.wire().detach(self.interfaces.values())
         self.report_problems()
         for writer in self._writers:

@@ -15,7 +15,7 @@ from ttp_native import cache, libc
 from ttp_native.memory import address_of, allocate
 from ttp_switch.frames import FramePool
 from ttp_switch.live import forwarding
-from ttp_switch.live.forwarding import LANE, LOOP, MAX_FRAME_BYTES, NODE
+from ttp_switch.live.forwarding import MAX_FRAME_BYTES, LivePort, Loop, NodeRecord
 from ttp_switch.live.mailbox import Mailbox
 from ttp_switch.live.wire import Wire
 from ttp_switch.records import PORT_COUNT
@@ -27,11 +27,11 @@ class Node:
     """One switch's memory in the loop."""
 
     def __init__(self) -> None:
-        self._memory = allocate(NODE)
+        self._memory = allocate(NodeRecord)
         self.record = self._memory[0]
-        self.lanes = self._memory["lanes"][0]
-        self.lanes["node"], self.lanes["number"] = address_of(self._memory), np.arange(PORT_COUNT)
-        self.addresses = address_of(self.lanes) + np.arange(PORT_COUNT) * LANE.itemsize
+        self.ports = self._memory["ports"][0]
+        self.ports["node"], self.ports["number"] = address_of(self._memory), np.arange(PORT_COUNT)
+        self.addresses = address_of(self.ports) + np.arange(PORT_COUNT) * LivePort.itemsize
 
 
 class Engine:
@@ -41,7 +41,7 @@ class Engine:
         self.pool = FramePool(POOL_FRAMES, MAX_FRAME_BYTES)
         self.bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._own_bell = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self._memory = allocate(LOOP)
+        self._memory = allocate(Loop)
         self._state = state = self._memory[0]
         self._mutex, self._turnstile = (address_of(self._memory[name]) for name in ("mutex", "turnstile"))
         self._start_ns = state["start_ns"] = time.monotonic_ns()
@@ -73,13 +73,13 @@ class Engine:
     def lost_frames(self) -> int:
         return int(self._state["refused_frames"]) + (self._wire.lost_frames() if self._wire else 0)
 
-    def inject(self, lane: int, frame: bytes) -> bool:
+    def inject(self, port: int, frame: bytes) -> bool:
         with self:
-            posted = self._from_python.post(lane, frame)
+            posted = self._from_python.post(port, frame)
         os.eventfd_write(self._own_bell, 1)
         return posted
 
-    def take_letters(self) -> Iterator[tuple[int, bytes]]:
+    def take_messages(self) -> Iterator[tuple[int, bytes]]:
         """For when `bell` can be read."""
         with contextlib.suppress(BlockingIOError):
             os.eventfd_read(self.bell)
@@ -96,14 +96,14 @@ class Engine:
         """Serve exactly these from now on. On return the loop has let go of any that has no switch."""
         self._stop()
         self._compile()
-        lanes = np.concatenate([np.empty(0, LANE), *(node.lanes for node in nodes)])
-        addresses = lanes["node"] + NODE.fields["lanes"][1] + lanes["number"] * LANE.itemsize  # type: ignore[index]
-        interfaces = lanes["link"]["interface"]
+        ports = np.concatenate([np.empty(0, LivePort), *(node.ports for node in nodes)])
+        addresses = ports["node"] + NodeRecord.offset_of("ports") + ports["number"] * LivePort.itemsize
+        interfaces = ports["link"]["interface"]
         cabled = np.argsort(interfaces)[np.count_nonzero(interfaces == 0) :]
-        captures = np.concatenate([lanes["capture_in"], lanes["capture_out"]])
+        captures = np.concatenate([ports["capture_in"], ports["capture_out"]])
         self._list("interfaces", "interface_count", interfaces[cabled])
-        self._list("interface_lanes", "interface_count", addresses[cabled])
-        self._list("input_lanes", "input_count", addresses[lanes["input"] != 0])
+        self._list("interface_ports", "interface_count", addresses[cabled])
+        self._list("input_ports", "input_count", addresses[ports["input"] != 0])
         self._list("captures", "capture_count", captures[captures != 0])
         if self._wire:
             self._state["wire"], self._state["polled"][1]["fd"] = self._wire.address, self._wire.fd

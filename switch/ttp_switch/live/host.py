@@ -52,10 +52,10 @@ class SwitchHost:
     def __init__(self) -> None:
         self._engine = Engine()
         self._switches: list[LiveSwitch] = []
-        self._by_lane: dict[int, LiveSwitch] = {}
+        self._by_port: dict[int, LiveSwitch] = {}
         self._changing = asyncio.Lock()
         self._loop = asyncio.new_event_loop()
-        self._loop.add_reader(self._engine.bell, self._read_letters)
+        self._loop.add_reader(self._engine.bell, self._read_messages)
         self._thread = threading.Thread(target=self._loop.run_forever, name="p4runtime", daemon=True)
         self._thread.start()
         self._carriers = self._call(CarrierWatch, self._check_carriers)
@@ -127,21 +127,21 @@ class SwitchHost:
             switch._service.close()
             switch._chassis.run(None)
             self._serve()
-            self._read_letters()  # before another switch can be given the same addresses
+            self._read_messages()  # before another switch can be given the same addresses
             switch._chassis.close_ports()
 
     def _serve(self) -> None:
         self._engine.serve(switch._chassis.node for switch in self._switches)
-        self._by_lane = {
+        self._by_port = {
             int(switch._chassis.node.addresses[port]): switch
             for switch in self._switches
             for port in (0, *switch._chassis.config.ports)
         }
 
-    def _read_letters(self) -> None:
+    def _read_messages(self) -> None:
         noticed = set()
-        for lane, frame in self._engine.take_letters():
-            if switch := self._by_lane.get(lane):
+        for address, frame in self._engine.take_messages():
+            if switch := self._by_port.get(address):
                 if frame:
                     switch._service.packet_in(frame)
                 else:

@@ -3,13 +3,12 @@
 import mmap
 import struct
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ttp_native import libc
 from ttp_native.jit import inline, kernel
-from ttp_native.memory import address_of, allocate, copy, load32, load_be32, record, record_at, store32
+from ttp_native.memory import Record, address_of, allocate, copy, load32, load_be32, store32
 from ttp_switch.live.config import ConfigError
 
 _FILE_HEADER_BYTES, _RECORD_HEADER_BYTES = 24, 16
@@ -18,18 +17,27 @@ _SNAP_BYTES = 1 << 17
 _BUFFER_BYTES = 2 * _SNAP_BYTES
 ENDED = np.iinfo(np.int64).max
 
-# `time_ns`, `data` and `length` are those of the frame that is next; at the end `time_ns` is ENDED.
-READER = record(
-    position=np.int64,
-    end=np.int64,
-    big_endian=np.bool_,
-    tick_ns=np.int64,
-    time_ns=np.int64,
-    data=np.int64,
-    length=np.int64,
-)
-WRITER = record(fd=np.int64, buffer=np.int64, used=np.int64, failed=np.bool_)
-reader_at, writer_at = record_at(READER), record_at(WRITER)
+
+class ReaderRecord(Record):
+    """`time_ns`, `data` and `length` are those of the frame that is next; at the end `time_ns` is ENDED."""
+
+    position: int
+    end: int
+    big_endian: bool
+    tick_ns: int
+    time_ns: int
+    data: int
+    length: int
+
+
+class WriterRecord(Record):
+    fd: int
+    buffer: int
+    used: int
+    failed: bool
+
+
+reader_at, writer_at = ReaderRecord.accessor(), WriterRecord.accessor()
 
 
 class Reader:
@@ -47,7 +55,7 @@ class Reader:
         magic = int.from_bytes(head[:4], "big" if big_endian else "little")
         if magic not in (_MICROSECOND_MAGIC, _NANOSECOND_MAGIC) or len(head) < _FILE_HEADER_BYTES:
             raise ConfigError(f"{path}: not a pcap file (convert pcapng with `editcap -F pcap`)")
-        self._memory = allocate(READER)
+        self._memory = allocate(ReaderRecord)
         self._memory["position"] = address_of(self._bytes) + _FILE_HEADER_BYTES
         self._memory["end"] = address_of(self._bytes) + len(self._bytes)
         self._memory["big_endian"] = big_endian
@@ -71,7 +79,7 @@ class Writer:
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
         self._buffer = allocate(np.uint8, _BUFFER_BYTES)
-        self._memory = allocate(WRITER)
+        self._memory = allocate(WriterRecord)
         self._memory["fd"], self._memory["buffer"] = self._file.fileno(), address_of(self._buffer)
         self.address = address_of(self._memory)
 
@@ -83,12 +91,12 @@ class Writer:
 
 
 @inline
-def _word(reader: Any, offset: int) -> int:
+def _word(reader: ReaderRecord, offset: int) -> int:
     return load_be32(reader.position + offset) if reader.big_endian else load32(reader.position + offset)
 
 
 @kernel
-def advance(reader: Any) -> None:
+def advance(reader: ReaderRecord) -> None:
     """Step to the next frame. A new reader stands before its first, with `length` 0."""
     left = reader.end - reader.position - _RECORD_HEADER_BYTES
     if left < 0 or _word(reader, 8) > left:
@@ -100,7 +108,7 @@ def advance(reader: Any) -> None:
 
 
 @kernel
-def flush(writer: Any) -> None:
+def flush(writer: WriterRecord) -> None:
     done = 0
     while done < writer.used and not writer.failed:
         written = libc.write(writer.fd, writer.buffer + done, writer.used - done)
@@ -110,7 +118,7 @@ def flush(writer: Any) -> None:
 
 
 @kernel
-def append(writer: Any, data: int, length: int, time_us: int) -> None:
+def append(writer: WriterRecord, data: int, length: int, time_us: int) -> None:
     stored = min(length, _SNAP_BYTES)
     if writer.used + _RECORD_HEADER_BYTES + stored > _BUFFER_BYTES:
         flush(writer)

@@ -10,13 +10,13 @@ import mmap
 import socket
 import struct
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
-from ttp_native import libc
+from ttp_native import libc, memory
 from ttp_native.jit import inline, kernel
-from ttp_native.memory import address_of, allocate, copy, record, record_address, record_at, store_be16
+from ttp_native.memory import I32, U8, U16, U32, Array, Record, address_of, allocate, copy, record_address
 from ttp_switch.live.config import ConfigError
 
 MAX_BATCH = 1024  # the most that one sendmmsg takes
@@ -34,29 +34,38 @@ _LOAD_WORD, _JUMP_ABOVE, _JUMP_AT_LEAST, _RETURN, _INTERFACE_INDEX = 0x20, 0x25,
 _DONT_WAIT = int(socket.MSG_DONTWAIT)
 _MACS_BYTES, _VLAN_BYTES = 12, 4
 
-LINK_ADDRESS = record(family=np.uint16, protocol=np.uint16, interface=np.int32, rest=(np.uint8, 12))
-_LINK_ADDRESS_BYTES = LINK_ADDRESS.itemsize
-SLOT = record(
-    status=np.uint32,
-    length=np.uint32,
-    captured=np.uint32,
-    frame_offset=np.uint16,
-    network_offset=np.uint16,
-    time=(np.uint32, 2),
-    vlan_tag=np.uint16,
-    vlan_type=np.uint16,
-    padding=np.uint32,
-    source=LINK_ADDRESS,
-)
-WIRE = record(
-    fd=np.int64,
-    ring=np.int64,
-    next_slot=np.int64,
-    batched=np.int64,
-    messages=(libc.MmsgHdr, MAX_BATCH),
-    vectors=(libc.IoVec, MAX_BATCH),
-)
-slot_at, wire_at = record_at(SLOT), record_at(WIRE)
+
+class LinkAddress(Record):
+    family: U16
+    protocol: U16
+    interface: I32
+    rest: Annotated[Array[U8], 12]
+
+
+class Slot(Record):
+    status: U32
+    length: U32
+    captured: U32
+    frame_offset: U16
+    network_offset: U16
+    time: Annotated[Array[U32], 2]
+    vlan_tag: U16
+    vlan_type: U16
+    padding: U32
+    source: LinkAddress
+
+
+class WireRecord(Record):
+    fd: int
+    ring: int
+    next_slot: int
+    batched: int
+    messages: Annotated[Array[libc.MmsgHdr], MAX_BATCH]
+    vectors: Annotated[Array[libc.IoVec], MAX_BATCH]
+
+
+slot_at, wire_at = Slot.accessor(), WireRecord.accessor()
+_LINK_ADDRESS_BYTES = LinkAddress.itemsize
 
 
 class Wire:
@@ -81,7 +90,7 @@ class Wire:
         self._socket.setsockopt(_SOL_PACKET, _RX_RING, layout)
         self._ring = mmap.mmap(self._socket.fileno(), size)
         self._listen_everywhere()
-        self._memory = allocate(WIRE)
+        self._memory = allocate(WireRecord)
         self._memory["fd"] = self.fd = self._socket.fileno()
         self._memory["ring"] = address_of(np.frombuffer(self._ring, np.uint8))
         self.address = address_of(self._memory)
@@ -133,9 +142,9 @@ def _promiscuous(interface: int) -> bytes:
 
 
 @inline
-def next_arrival(wire: Any) -> int:
-    """The address of the ring's next SLOT, or 0 if nothing has arrived."""
-    address: int = wire.ring + wire.next_slot * _SLOT_BYTES
+def next_arrival(wire: WireRecord) -> int:
+    """The address of the ring's next Slot, or 0 if nothing has arrived."""
+    address = wire.ring + wire.next_slot * _SLOT_BYTES
     if not slot_at(address).status & _STATUS_USER:
         return 0
     libc.fence()
@@ -143,11 +152,11 @@ def next_arrival(wire: Any) -> int:
 
 
 @kernel
-def take_arrival(wire: Any, slot: Any, target: int, room: int) -> int:
+def take_arrival(wire: WireRecord, slot: Slot, target: int, room: int) -> int:
     """Move the slot's frame to `target`, and give its length: 0 if it needs more than `room` bytes."""
     # The kernel takes a VLAN tag out of a frame before we see it.
     tag_bytes = _VLAN_BYTES if slot.status & _STATUS_VLAN else 0
-    length: Any = np.int64(slot.length)
+    length = slot.length & 0xFFFFFFFF  # signed from here on
     fits = length + tag_bytes <= room
     if slot.status & _STATUS_COPY:
         fits = libc.recv(wire.fd, target + tag_bytes, length if fits else 0, _DONT_WAIT) == length
@@ -157,17 +166,17 @@ def take_arrival(wire: Any, slot: Any, target: int, room: int) -> int:
         fits = False
     if fits and tag_bytes:
         copy(target, target + tag_bytes, _MACS_BYTES)
-        store_be16(target + _MACS_BYTES, slot.vlan_type)
-        store_be16(target + _MACS_BYTES + 2, slot.vlan_tag)
+        memory.store_be16(target + _MACS_BYTES, slot.vlan_type)
+        memory.store_be16(target + _MACS_BYTES + 2, slot.vlan_tag)
     libc.fence()
     slot.status = 0
     wire.next_slot = (wire.next_slot + 1) % _SLOTS
-    return int(length + tag_bytes) if fits else 0
+    return length + tag_bytes if fits else 0
 
 
 @inline
-def add_to_batch(wire: Any, destination: Any, data: int, length: int) -> None:
-    """`destination` is a LINK_ADDRESS. It and the data must stay as they are until `send_batch`."""
+def add_to_batch(wire: WireRecord, destination: LinkAddress, data: int, length: int) -> None:
+    """`destination` and the data must stay as they are until `send_batch`."""
     vector, message = wire.vectors[wire.batched], wire.messages[wire.batched]
     vector.base, vector.size = data, length
     message.name, message.name_size = record_address(destination), _LINK_ADDRESS_BYTES
@@ -176,7 +185,7 @@ def add_to_batch(wire: Any, destination: Any, data: int, length: int) -> None:
 
 
 @kernel
-def send_batch(wire: Any) -> None:
+def send_batch(wire: WireRecord) -> None:
     """A frame that the kernel refuses (interface down or gone, frame too long) is lost, as on a cable."""
     done = 0
     while done < wire.batched:

@@ -1,11 +1,11 @@
-"""Where a program's state lies in a switch's memory, counted from the SWITCH record."""
+"""Where a program's state lies in a switch's memory, counted from the SwitchRecord record."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 from ttp_switch.frames import LINE_BYTES
 from ttp_switch.program.document import round_up, unsupported
-from ttp_switch.records import SWITCH
+from ttp_switch.records import SwitchRecord
 
 MAX_STATE_BYTES = 1 << 31
 MAX_ARRAY_SIZE = 1 << 28
@@ -46,7 +46,7 @@ class Layout:
     def finish(self) -> int:
         """Place everything, smallest first so that the busiest state shares a page. Gives the total size."""
         groups = [(self.region(size * _interleave(group)), group) for size, group in self._columns.items()]
-        end = SWITCH.itemsize
+        end = SwitchRecord.itemsize
         for region in sorted(self._regions, key=lambda region: region.size_bytes):
             region.offset = round_up(end, LINE_BYTES if region.size_bytes >= LINE_BYTES else 8)
             end = region.offset + region.size_bytes

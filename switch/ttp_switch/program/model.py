@@ -18,8 +18,8 @@ from ttp_switch.program.document import (
 )
 from ttp_switch.program.headers import Field, Headers
 from ttp_switch.program.layout import MAX_ARRAY_SIZE, Column, Layout, Region
-from ttp_switch.program.tables import INDEX, PROFILE, Meter, Profile, Table
-from ttp_switch.records import COUNTER, DIGEST_SLOTS, GROUP_COUNT, METER_BYTES, SESSION_COUNT
+from ttp_switch.program.tables import Index, Meter, Profile, ProfileRecord, Table
+from ttp_switch.records import DIGEST_SLOTS, GROUP_COUNT, METER_BYTES, SESSION_COUNT, Counter
 
 MAX_JSON_BYTES = 64 << 20
 MAX_LIST_ID = 0xFFFF
@@ -39,7 +39,7 @@ class Register:
 
 @dataclass(eq=False)
 class ValueSet:
-    """Its values are a list, found through an INDEX record."""
+    """Its values are a list, found through an Index record."""
 
     size: int
     bits: int
@@ -97,7 +97,7 @@ class Program:
             return number(item["size"], "its size", MAX_ARRAY_SIZE)
 
         def read_counter(item: Json) -> Column:
-            return layout.column(size_of(item), COUNTER.itemsize)
+            return layout.column(size_of(item), Counter.itemsize)
 
         def read_register(item: Json) -> Register:
             bits = number(item["bitwidth"], "its width", MAX_BITS)
@@ -114,7 +114,7 @@ class Program:
         def read_value_set(item: Json) -> ValueSet:
             size = number(item.get("max_size", MAX_ARRAY_SIZE), "its size", MAX_ARRAY_SIZE)
             bits = number(item["compressed_bitwidth"], "its width", MAX_BITS)
-            return ValueSet(size, bits, layout.region(INDEX.itemsize))
+            return ValueSet(size, bits, layout.region(Index.itemsize))
 
         indexed = [item for item in document.get("counter_arrays") or () if not item.get("is_direct")]
         self.counters: dict[str, Column] = index(indexed, "counter", read_counter)
@@ -154,7 +154,7 @@ class Program:
         def read_profile(profile: Json) -> Profile:
             size = number(profile["max_size"], "its size", MAX_ARRAY_SIZE)
             return Profile(
-                profile["name"], size, profile.get("selector"), self._layout.region(PROFILE.itemsize)
+                profile["name"], size, profile.get("selector"), self._layout.region(ProfileRecord.itemsize)
             )
 
         def read_table(table: Json) -> Table:

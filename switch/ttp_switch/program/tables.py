@@ -5,24 +5,31 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ttp_native import memory
+from ttp_native.memory import I32, Record
 from ttp_switch.errors import ProgramError
 from ttp_switch.program.actions import INDIRECTIONS, Action, Call, CallFormat, read_call
 from ttp_switch.program.document import Json, find, number, round_up, unsupported
 from ttp_switch.program.headers import Field, Headers
 from ttp_switch.program.keys import KeyFormat
 from ttp_switch.program.layout import MAX_ARRAY_SIZE, Column, Layout, Region
-from ttp_switch.records import COUNTER, METER_BYTES
+from ttp_switch.records import METER_BYTES, Counter
 
 _MAX_INLINED_ENTRIES = 32
 _MAX_ARRAY_KEY_BITS = 16
 PREFIX_BITS = 16
 
-# Where a table that grows has its slots. `limit` is the last slot of a hash table, or the length of a list.
-INDEX = memory.record(slots=np.int64, limit=np.int32, shift=np.int32)
-PROFILE = memory.record(members=np.int64, groups=np.int64)
+
+class Index(Record):
+    """Where a table that grows has its slots."""
+
+    slots: int
+    limit: I32  # the last slot of a hash table, or the length of a list
+    shift: I32
+
+
+class ProfileRecord(Record):
+    members: int
+    groups: int
 
 
 class Structure(Enum):
@@ -160,10 +167,10 @@ class Table:
         if self.structure is Structure.ARRAY:
             self.slots = layout.region(self.slot_bytes << self.key_format.bits)
         else:
-            self.slots = region(INDEX.itemsize, self.structure is not Structure.CODE)
+            self.slots = region(Index.itemsize, self.structure is not Structure.CODE)
         # A count, and then for each prefix length in use, longest first, how many bits it ignores.
         self.prefixes = region(2 * (self.key_format.bits + 2), has_prefixes)
         self.default_call = region(self.calls.size_bytes, not self.has_constant_default)
         self.meters = region(METER_BYTES * self.size, self.meter is not None)
-        self.counters = column(COUNTER.itemsize, self.has_counters)
+        self.counters = column(Counter.itemsize, self.has_counters)
         self.last_hit_ps = column(8, self.has_timeout)
