@@ -17,11 +17,6 @@ control FloodTransit(inout headers_t hdr, inout standard_metadata_t std, in arri
     }
 }
 
-// The controller asks from this address whether a host is still there.
-const mac_t CONTROLLER_MAC = 0x025454000000;
-// Tesla's module answers that question to the node with the same low 24 bits.
-const mac_t CONTROLLER_NODE_MAC = 0x98ED5C000000;
-
 // Finds a frame's two hosts, at its first leaf and at its last. What leaves here is known unicast.
 control Bridging(inout headers_t hdr, in metadata_t meta, inout standard_metadata_t std,
                  in arrival_t arrival, out ends_t ends) {
@@ -66,8 +61,8 @@ control Bridging(inout headers_t hdr, in metadata_t meta, inout standard_metadat
         hosts.apply();
 
         if (arrival.from_host) {
-            if (ends.near_port != meta.in_port || far == CONTROLLER_MAC ||
-                (far == CONTROLLER_NODE_MAC && hdr.ttp.isValid() && hdr.ttp.opcode == Opcode.NACK_NOLINK)) {
+            if (ends.near_port != meta.in_port || far == Mac.CONTROLLER ||
+                (far == Mac.CONTROLLER_NODE && hdr.ttp.isValid() && hdr.ttp.opcode == Opcode.NACK_NOLINK)) {
                 LimitPunts.apply(meta, std);
                 if (ends.near_port != meta.in_port) {
                     drops.count(Drop.UNKNOWN_SOURCE);

@@ -41,6 +41,17 @@ enum bit<32> Magic {
     INT_DOMAIN = 0x7474
 }
 
+enum bit<48> Mac {
+    CONTROLLER      = 0x025454000000,  // it asks from this address whether a host is still there
+    CONTROLLER_NODE = 0x98ED5C000000   // Tesla's module answers to the node with the same low 24 bits
+}
+
+enum bit<8> Unit {
+    FULL_LOAD_BITS      = 6,   // a full cable has a load of 1 << 6
+    LOAD_FRACTION_BITS  = 24,  // of load_per_byte in cable_t
+    WIRE_OVERHEAD_BYTES = 24   // a frame's checksum, preamble and gap
+}
+
 // What a tagged frame is.
 enum bit<4> Kind {
     PLAIN       = 0,

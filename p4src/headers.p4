@@ -20,6 +20,8 @@ header constants_t {
     Opcode      opcode;
     Congestion  congestion;
     Magic       magic;
+    Mac         mac;
+    Unit        unit;
     Kind        kind;
     Routing     routing;
     Queue       queue;

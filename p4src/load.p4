@@ -14,8 +14,6 @@ register<time_us_t>(PORTS) cable_slow_until;
 const time_us_t SLOW_EPOCHS = 256;
 const bit<8> SLOW_CROWDING = 100;
 
-const bit<32> WIRE_OVERHEAD_BYTES = 24;
-
 bit<8> count_bits(in bit<64> bits) {
     bit<64> pairs = bits - ((bits >> 1) & 0x5555555555555555);
     bit<64> nibbles = (pairs & 0x3333333333333333) + ((pairs >> 2) & 0x3333333333333333);
@@ -56,7 +54,7 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
                 cable_slow_until.write(port, epoch + SLOW_EPOCHS);
             }
         }
-        cable_bytes.write(port, bytes + std.packet_length + WIRE_OVERHEAD_BYTES);
+        cable_bytes.write(port, bytes + std.packet_length + (bit<32>) (bit<8>) Unit.WIRE_OVERHEAD_BYTES);
 
         bool data = hdr.tag.kind == Kind.DATA;
         if (cable.to_switch && (data || hdr.tag.kind == Kind.PROBE || hdr.tag.kind == Kind.CLAIM)) {
@@ -90,8 +88,9 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
             cable_bytes_before.read(bytes, port);
             // As in HPCC, the queue counts as a share of the round trip, which the sender gives in `extension`.
             bit<64> wait_ps = (bit<64>) std.deq_qdepth * (bit<64>) cable.frame_ps;
-            bit<64> load = ((bit<64>) bytes * (bit<64>) cable.load_per_byte >> 24) +
-                           (wait_ps * (bit<64>) (1w1 ++ hdr.ttp.extension[2:0]) >> ((hdr.ttp.extension >> 3) + 14));
+            bit<64> load = ((bit<64>) bytes * (bit<64>) cable.load_per_byte >> (bit<8>) Unit.LOAD_FRACTION_BITS) +
+                           (wait_ps * (bit<64>) (1w1 ++ hdr.ttp.extension[2:0]) >>
+                            ((hdr.ttp.extension >> 3) + (20 - (bit<8>) Unit.FULL_LOAD_BITS)));
             if (load > (bit<64>) hdr.tag.load) {
                 hdr.tag.load = load > 255 ? 255 : (bit<8>) load;
             }

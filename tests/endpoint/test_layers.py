@@ -49,6 +49,10 @@ def test_our_numbers_are_those_of_the_p4_program():
     assert program.constants("Kind") == fabric.Kind.__members__
     assert program.constants("Congestion") == {name: bit for bit, name in wire.CONGESTION_NAMES.items()}
     assert program.constants("Magic") == {"SIGNATURE": wire.SIGNATURE, "INT_DOMAIN": fabric.INT_DOMAIN}
+    assert program.constants("Mac")["CONTROLLER"].to_bytes(6) == wire.CONTROLLER_MAC
+    units = program.constants("Unit")
+    assert 1 << units["FULL_LOAD_BITS"] == wire.FULL_LOAD
+    assert units["WIRE_OVERHEAD_BYTES"] == wire.WIRE_OVERHEAD_BYTES
     types = program.constants("EtherType")
     assert (types["TTP"], types["TAG"]) == (wire.ETHERTYPE, fabric.TAG_ETHERTYPE)
 
