@@ -16,8 +16,8 @@ from finsy.proto import p4r
 
 from benchmarks import live_fabrics
 from ttp_controller.core import Controller
-from ttp_controller.reports import Report
 from ttp_controller.requests import Read, Request, Write
+from ttp_controller.telemetry.reports import Report
 from ttp_controller.transport import Transport
 from ttp_lab import api
 from ttp_lab.faults import Fault, FaultKind

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from ttp_controller import reports
+from ttp_controller.telemetry import reports
 from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
 from ttp_lab.dashboard.replay import Replay

@@ -5,23 +5,24 @@ out what `take_requests` gives.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from finsy.proto import p4r
 
 from ttp_controller.config import ConfigError, End, Options, SwitchSpec
-from ttp_controller.doubts import Doubts
-from ttp_controller.entries import Desired
-from ttp_controller.jobs import Transfer
-from ttp_controller.notes import Notes
+from ttp_controller.discovery.doubts import Doubts
 from ttp_controller.pipeline import Pipeline
-from ttp_controller.policy import load_policy
-from ttp_controller.reconcile import Reconciler
-from ttp_controller.reports import Hop, Report, decode_report
+from ttp_controller.placement import Route
 from ttp_controller.requests import Read, Request, Send, Write
+from ttp_controller.routing.jobs import Transfer
+from ttp_controller.routing.policy import load_policy
+from ttp_controller.tables.entries import Desired
+from ttp_controller.tables.metadata import Notes
+from ttp_controller.tables.reconcile import Reconciler
+from ttp_controller.telemetry.reports import Hop, LinkKey, Report, decode_report
+from ttp_controller.telemetry.traffic import route_of
 from ttp_controller.timing import HEARTBEAT_NS, MEMORY_NS, MS, NEVER, SECOND
-from ttp_controller.traffic import route_of
-from ttp_controller.view import View
+from ttp_controller.view.network import View
 from ttp_p4 import Program
 
 GATHER_NS = 1 * MS
@@ -39,6 +40,7 @@ class Controller:
         self._requests: list[Request] = []
         self.view = View(switches, options or Options(), self._pipeline, self._request)
         self.decisions = self.view.decisions
+        self.planner = self.view.planner
         self.work = self.view.planner.work
         """How much it has done of each kind of thing. A simulator turns that into time, and clears it."""
         self._failover_event = self._pipeline.events["MOVE_FAILOVER"]
@@ -76,6 +78,11 @@ class Controller:
             self._start_by_ns, self._decide_ns, self._poll_ns, self._forget_ns, *self._rereads.values()
         )
         return min(own_ns, view.cabling.due_ns, view.hosts.due_ns, view.traffic.due_ns, self._doubts.due_ns)
+
+    @property
+    def placements(self) -> Mapping[LinkKey, Route]:
+        """Those in force. The planner keeps its own while another routing is chosen."""
+        return self.planner.placements if self.view.options.adaptive else {}
 
     def take_requests(self) -> list[Request]:
         requests, self._requests = self._requests, []

@@ -13,7 +13,7 @@ from finsy.proto import p4r
 
 from ttp_controller.config import SwitchSpec
 from ttp_controller.core import Controller
-from ttp_controller.lldp import NO_PORT
+from ttp_controller.discovery.lldp import NO_PORT
 from ttp_controller.placement import warm_up
 from ttp_controller.requests import Read, Request, Send
 from ttp_controller.timing import NEVER, SECOND

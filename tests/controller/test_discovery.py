@@ -1,7 +1,7 @@
 import pytest
 
 from tests.controller.fabrics import booted, cause, ends_of, frame, permutation, said, step_s
-from ttp_controller.hosts import PER_PORT
+from ttp_controller.discovery.hosts import PER_PORT
 from ttp_lab.faults import FaultKind
 from ttp_lab.scenario.model import Tenant
 from ttp_topologies.graph import host_mac

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.controller.fabrics import SMALL, booted, cause, ends_of, now_ns, permutation, said, step_s
-from ttp_controller import traffic as traffic_module
+from ttp_controller.telemetry import traffic as traffic_module
 from ttp_lab.faults import FaultKind
 from ttp_lab.flows import Flows
 from ttp_lab.observe import queries

@@ -20,7 +20,7 @@ from tests.controller.fabrics import (
     step_s,
 )
 from tests.endpoint.module import recorded
-from ttp_controller.hosts import PER_PORT, TURN_NS
+from ttp_controller.discovery.hosts import PER_PORT, TURN_NS
 from ttp_controller.pipeline import Pipeline
 from ttp_lab.faults import FaultKind
 from ttp_topologies.graph import host_mac

@@ -4,7 +4,7 @@ from collections import Counter
 import networkx as nx
 import pytest
 
-from ttp_controller.paths import PathFinder, flood_tree, pack, unpack
+from ttp_controller.routing.paths import PathFinder, flood_tree, pack, unpack
 from ttp_topologies.load import load
 
 

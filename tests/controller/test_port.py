@@ -2,7 +2,7 @@
 
 import itertools
 
-from ttp_controller.port import Event, Phase, Port
+from ttp_controller.view.port import Event, Phase, Port
 
 
 def histories():

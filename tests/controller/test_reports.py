@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.controller.fabrics import booted
-from ttp_controller.reports import LinkKey, decode_report
+from ttp_controller.telemetry.reports import LinkKey, decode_report
 from ttp_lab.flows import Flows
 from ttp_topologies.graph import host_mac
 

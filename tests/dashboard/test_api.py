@@ -11,7 +11,7 @@ import ttp_p4
 from tests.dashboard.served import PATIENCE_S, SHAPE, served_fabric
 from tests.scenario.command import ttpfabric
 from tests.support import eventually
-from ttp_controller.reports import decode_report
+from ttp_controller.telemetry.reports import decode_report
 from ttp_input.errors import InputError
 from ttp_lab.faults import Fault, FaultKind
 from ttp_lab.observe.outlets import TOKEN_VARIABLE, Address, Outlets

@@ -11,10 +11,10 @@ import numpy as np
 
 from ttp_controller.config import End
 from ttp_controller.core import Controller
-from ttp_controller.hosts import host_name
-from ttp_controller.reports import LinkKey
+from ttp_controller.names import host_name
+from ttp_controller.telemetry.reports import LinkKey
+from ttp_controller.telemetry.traffic import Link
 from ttp_controller.timing import HEARTBEAT_NS, SECOND
-from ttp_controller.traffic import Link
 from ttp_lab.dashboard.frames import (
     MOST_EVENTS,
     MOST_GROUPS,

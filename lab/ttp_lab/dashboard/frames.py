@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ttp_controller.config import End
-from ttp_controller.reports import LinkKey
-from ttp_controller.traffic import link_name
+from ttp_controller.telemetry.reports import LinkKey
+from ttp_controller.telemetry.traffic import link_name
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.results.measurements import HopRecord, PathRecord
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttp_controller.reports import LinkKey
+from ttp_controller.telemetry.reports import LinkKey
 from ttp_lab.dashboard.cable_faults import cable_states, faults_at
 from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, MOST_LINKS, Moves
 from ttp_lab.faults import Fault

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ttp_controller.config import End
-from ttp_controller.reports import LinkKey
+from ttp_controller.telemetry.reports import LinkKey
 from ttp_lab.dashboard.cable_faults import cable_states, faults_at
 from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, CableRow, Frame, LinkRow, path_row
 from ttp_lab.dashboard.recorder import Moment, Recorder

@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 
 from ttp_controller.config import ROUTINGS
 from ttp_controller.core import Controller
-from ttp_controller.hosts import host_name
+from ttp_controller.names import host_name
 from ttp_input.errors import InputError, shown, unknown
 from ttp_lab.observe import ports, queries
 from ttp_lab.observe.ledger import UNDECLARED, Ledger

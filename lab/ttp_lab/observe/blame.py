@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ttp_controller.config import End
-from ttp_controller.reports import LinkKey
-from ttp_controller.traffic import link_name
+from ttp_controller.telemetry.reports import LinkKey
+from ttp_controller.telemetry.traffic import link_name
 from ttp_input.units import format_time
 from ttp_lab.results.measurements import PathRecord
 

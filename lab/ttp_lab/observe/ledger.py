@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ttp_controller.core import Controller
-from ttp_controller.reports import Hop, LinkKey, Report
+from ttp_controller.telemetry.reports import Hop, LinkKey, Report
 from ttp_input.errors import InputError
 from ttp_lab.observe.outlets import Address
 

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from ttp_controller.core import Controller
-from ttp_controller.port import STATES
+from ttp_controller.view.port import STATES
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import LATENCY_BOUNDS_US, Ledger
 from ttp_lab.results.readings import placements_in_force

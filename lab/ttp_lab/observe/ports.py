@@ -3,11 +3,11 @@
 import re
 
 from ttp_controller.config import End
-from ttp_controller.hosts import host_name
-from ttp_controller.port import FAULTS
-from ttp_controller.reports import Hop
-from ttp_controller.traffic import Link
-from ttp_controller.view import View
+from ttp_controller.names import host_name
+from ttp_controller.telemetry.reports import Hop
+from ttp_controller.telemetry.traffic import Link
+from ttp_controller.view.network import View
+from ttp_controller.view.port import FAULTS
 from ttp_input.errors import InputError, shown, unknown
 from ttp_topologies.graph import MAX_HOSTS, host_mac
 from ttpoe.wire import parse_mac

@@ -7,12 +7,12 @@ from typing import Any
 
 from ttp_controller.config import End
 from ttp_controller.core import Controller
-from ttp_controller.hosts import host_name
-from ttp_controller.port import FAULTS
-from ttp_controller.reports import LinkKey
+from ttp_controller.names import host_name
+from ttp_controller.telemetry.reports import LinkKey
+from ttp_controller.telemetry.traffic import Link
 from ttp_controller.timing import SECOND
-from ttp_controller.traffic import Link
-from ttp_controller.view import View
+from ttp_controller.view.network import View
+from ttp_controller.view.port import FAULTS
 from ttp_input.errors import InputError, unknown
 from ttp_lab.observe import ports
 from ttp_lab.observe.blame import blame

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from ttp_controller.reports import LinkKey
+from ttp_controller.telemetry.reports import LinkKey
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Floats, Ints
 

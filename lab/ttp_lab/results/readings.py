@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from ttp_controller.decisions import Decision
-from ttp_controller.reports import REMEMBERED, Hop, LinkKey
-from ttp_controller.view import View
+from ttp_controller.telemetry.reports import REMEMBERED, Hop, LinkKey
+from ttp_controller.view.network import View
 from ttp_lab.faults import REPAIRS, Fault, describe_fault
 from ttp_lab.results.measurements import Event, HopRecord, PathRecord
 from ttp_lab.scenario.model import Scenario

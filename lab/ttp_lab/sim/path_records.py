@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from ttp_controller.reports import REPORTED_MACS, LinkKey, decode_report
+from ttp_controller.telemetry.reports import REPORTED_MACS, LinkKey, decode_report
 from ttp_lab.results.measurements import PathRecord
 from ttp_lab.results.readings import path_record, placements_in_force
 from ttp_lab.sim.control import ControlPlane

@@ -17,7 +17,7 @@ import finsy
 
 import ttp_p4
 from ttp_controller.core import Controller
-from ttp_controller.jobs import Transfer
+from ttp_controller.routing.jobs import Transfer
 from ttp_controller.transport import Transport
 from ttp_input.errors import InputError
 from ttp_lab.faults import Drain

@@ -11,9 +11,9 @@ from statistics import median_low
 from typing import NamedTuple
 
 from ttp_controller.decisions import Decisions
-from ttp_controller.port import Port
-from ttp_controller.reports import Hop
+from ttp_controller.telemetry.reports import Hop
 from ttp_controller.timing import FRAME_BYTES, HEARTBEAT_NS, NEVER, SECOND, US, Timing
+from ttp_controller.view.port import Port
 
 LOST_FRAMES, LOST_SHARE = 3, 0.001
 HOLD_DOWN_CHECKS, HOLD_DOWN_QUEUES = 25, 5

@@ -7,8 +7,8 @@ import struct
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from ttp_controller.cabling import Cabling
 from ttp_controller.config import End
+from ttp_controller.discovery.cabling import Cabling
 from ttp_controller.timing import NEVER, SECOND
 from ttpoe import wire
 from ttpoe.wire import CONTROLLER_MAC

@@ -4,16 +4,13 @@ import enum
 from dataclasses import dataclass
 
 from ttp_controller.config import End
+from ttp_controller.names import end_name
 from ttp_controller.timing import NEVER
 
 FAULTS = ("down", "lossy", "slow")
 AVOIDED = ("lossy", "slow", "drained")
 """A cable in one of these states still carries frames."""
 STATES = ("up", "down", *AVOIDED)
-
-
-def end_name(end: End) -> str:
-    return f"{end[0]}:{end[1]}"
 
 
 class Phase(enum.Enum):

@@ -7,11 +7,12 @@ import networkx as nx
 
 from ttp_controller.config import End, Options, SwitchSpec
 from ttp_controller.decisions import Decisions
-from ttp_controller.health import Health
-from ttp_controller.lldp import Prober
-from ttp_controller.patience import Patience
-from ttp_controller.port import Event, Phase, Port, Probe, end_name
+from ttp_controller.discovery.health import Health
+from ttp_controller.discovery.lldp import Prober
+from ttp_controller.names import end_name
 from ttp_controller.timing import HEARTBEAT_NS, NEVER, Timing
+from ttp_controller.view.port import Event, Phase, Port, Probe
+from ttp_controller.view.timeouts import Patience
 
 MISSES = 3
 """LLDP frames lost in a row before a cable is down."""
@@ -79,6 +80,16 @@ class Cabling:
             if peer and port.state in states and peer.state in states:
                 graph.add_edge(switch, peer.end[0], number, rate_bps=port.rate_bps, peer_port=peer.end[1])
         return graph
+
+    def switches_on(self, source: str, route: Iterable[int]) -> list[str]:
+        """As far as the route's cables are known."""
+        switches = [source]
+        for number in route:
+            port = self.ports.get((switches[-1], number))
+            if port is None or port.peer is None:
+                break
+            switches.append(port.peer.end[0])
+        return switches
 
     def start(self, switch: str, trusted: set[int], now_ns: int) -> None:
         """A switch has connected. It may have rebooted, so its frame counts are forgotten."""

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
 from ttp_controller.config import End
-from ttp_controller.hosts import Host
-from ttp_controller.notes import Notes
-from ttp_controller.paths import PathFinder, PathList, flood_tree, pack, unpack
+from ttp_controller.discovery.hosts import Host
 from ttp_controller.pipeline import GROUPS, RATE, REPLICAS, SESSIONS, Entries, Key, Settings, Value, noted
-from ttp_controller.port import AVOIDED, Port
-from ttp_controller.reports import LinkKey
+from ttp_controller.routing.paths import PathFinder, PathList, flood_tree, pack, unpack
+from ttp_controller.tables.metadata import Notes
+from ttp_controller.telemetry.reports import LinkKey
 from ttp_controller.timing import FRAME_BYTES, SECOND, US
-from ttp_controller.view import View
+from ttp_controller.view.network import View
+from ttp_controller.view.port import AVOIDED, Port
 
 Tables = Mapping[str, Entries]
 
@@ -84,7 +84,7 @@ class Desired:
 
     def _ports_on(self, source: str, packed: int) -> set[Port]:
         route = unpack(packed)
-        ends = zip(self._view.planner.switches_on(source, route), route, strict=False)
+        ends = zip(self._view.cabling.switches_on(source, route), route, strict=False)
         return {self._view.cabling.ports[end] for end in ends}
 
     def _stub(self, leaf: str) -> list[End]:

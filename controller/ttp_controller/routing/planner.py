@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ttp_controller.cabling import Cabling
 from ttp_controller.config import ConfigError, End
 from ttp_controller.decisions import Decisions
-from ttp_controller.hosts import Hosts
-from ttp_controller.jobs import Job, Jobs, Transfer
+from ttp_controller.discovery.cabling import Cabling
+from ttp_controller.discovery.hosts import Hosts
 from ttp_controller.placement import Demand, Fabric, Route, estimate_demands, measure, place
-from ttp_controller.policy import Policy
-from ttp_controller.reports import LinkKey
-from ttp_controller.traffic import Link, Traffic, link_name
+from ttp_controller.routing.jobs import Job, Jobs, Transfer
+from ttp_controller.routing.policy import Policy
+from ttp_controller.telemetry.reports import LinkKey
+from ttp_controller.telemetry.traffic import Link, Traffic, link_name
 
 MOUSE_SHARE = 1 / 32
 """A TTP link that sent less than this share of what another sent at the same host is left to the switches."""
@@ -120,7 +120,7 @@ class Planner:
                 del self.withheld[key]
 
     def _offer(self, key: LinkKey, route: Route) -> None:
-        switches = self.switches_on(self._hosts.by_mac[key.src].end[0], route)
+        switches = self._cabling.switches_on(self._hosts.by_mac[key.src].end[0], route)
         is_new = self.withheld.pop(key, None) != route
         is_in_doubt = self.is_in_doubt(list(zip(switches, route, strict=False)), is_new)
         if self.placements.get(key) == route:
@@ -198,7 +198,7 @@ class Planner:
                 what += f"; {waiting} wait until their cables are known to be alive"
             self._decisions.add(now_ns, "plan", what, f"{why}; now {outcome}{was}")
         for key, demand, route in moved[:LOGGED_MOVES]:
-            what = f"{link_name(key)} moves to {' '.join(self.switches_on(demand.source, route))}"
+            what = f"{link_name(key)} moves to {' '.join(self._cabling.switches_on(demand.source, route))}"
             self._decisions.add(now_ns, "move", what, self._reason(demand, before.utilisation))
         return not after.slowed
 
@@ -242,20 +242,10 @@ class Planner:
         src, dst = self._hosts.by_mac.get(key.src), self._hosts.by_mac.get(key.dst)
         return bool(src and dst and self.fabric.follow(src.end[0], dst.end[0], route) is not None)
 
-    def switches_on(self, source: str, route: Route) -> list[str]:
-        """As far as the route's cables are known."""
-        switches = [source]
-        for number in route:
-            port = self._cabling.ports.get((switches[-1], number))
-            if port is None or port.peer is None:
-                break
-            switches.append(port.peer.end[0])
-        return switches
-
     def _reason(self, demand: Demand, utilisation: Mapping[tuple[str, int], float]) -> str:
         if not demand.route or self.fabric.follow(demand.source, demand.destination, demand.route) is None:
             return "its path can no longer be used"
-        ends = zip(self.switches_on(demand.source, demand.route), demand.route, strict=False)
+        ends = zip(self._cabling.switches_on(demand.source, demand.route), demand.route, strict=False)
         share, end = max((utilisation.get(end, 0.0), end) for end in ends)
         if share <= 1:
             return "to make room for another"

@@ -4,23 +4,23 @@ from collections.abc import Callable, Mapping, Sequence
 
 from finsy.proto import p4r
 
-from ttp_controller.cabling import Cabling
 from ttp_controller.config import ConfigError, End, Options, SwitchSpec
-from ttp_controller.counters import Counters
 from ttp_controller.decisions import Decisions
-from ttp_controller.health import Sample
-from ttp_controller.hosts import Hosts
-from ttp_controller.lldp import Prober
+from ttp_controller.discovery.cabling import Cabling
+from ttp_controller.discovery.health import Sample
+from ttp_controller.discovery.hosts import Hosts
+from ttp_controller.discovery.liveness import RollCalls
+from ttp_controller.discovery.lldp import Prober
 from ttp_controller.pipeline import Pipeline
-from ttp_controller.planner import Planner
-from ttp_controller.policy import load_policy
-from ttp_controller.port import Port
-from ttp_controller.reports import Report
 from ttp_controller.requests import Read, Request, Send
-from ttp_controller.rollcall import RollCalls
-from ttp_controller.thresholds import Thresholds
+from ttp_controller.routing.planner import Planner
+from ttp_controller.routing.policy import load_policy
+from ttp_controller.telemetry.counters import Counters
+from ttp_controller.telemetry.reports import Report
+from ttp_controller.telemetry.thresholds import Thresholds
+from ttp_controller.telemetry.traffic import Traffic
 from ttp_controller.timing import US, Timing
-from ttp_controller.traffic import Traffic
+from ttp_controller.view.port import Port
 from ttpoe.wire import WIRE_OVERHEAD_BYTES
 
 

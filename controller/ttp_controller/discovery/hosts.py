@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from ttp_controller.cabling import Cabling
 from ttp_controller.config import End
 from ttp_controller.decisions import Decisions
-from ttp_controller.port import end_name
-from ttp_controller.rollcall import Call, Outcome, RollCalls, Verdict
+from ttp_controller.discovery.cabling import Cabling
+from ttp_controller.discovery.liveness import Call, Outcome, RollCalls, Verdict
+from ttp_controller.names import end_name, host_name
 from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, Timing
 from ttpoe import wire
 from ttpoe.decode import decode_frame
@@ -31,12 +31,6 @@ class Host(NamedTuple):
     number: int
     """From 1. The leaves index their state of TTP links by it."""
     ip: bytes = b""
-
-
-def host_name(mac: int) -> str:
-    """h0, h1, ... for TTPoE nodes 1, 2, ..."""
-    node = mac & 0xFFFFFF
-    return f"h{node - 1}" if mac >> 24 == wire.NODE_OUI and node else wire.format_mac(mac)
 
 
 class Hosts:

@@ -17,10 +17,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from ttp_controller.config import End
-from ttp_controller.jobs import Job, Transfer
 from ttp_controller.pipeline import Entries, note_of
-from ttp_controller.port import Port
-from ttp_controller.view import View
+from ttp_controller.routing.jobs import Job, Transfer
+from ttp_controller.view.network import View
+from ttp_controller.view.port import Port
 
 MOST_JOB_BYTES = 1 << 20
 """At one leaf. gRPC takes messages of 4 MB."""

@@ -4,8 +4,8 @@ Each wait has a floor that suits hardware, and grows with the ports' frame and q
 round trips that were measured.
 """
 
-from ttp_controller.port import Port
 from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, Timing
+from ttp_controller.view.port import Port
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
 
 FIRST_ANSWER_NS = 200 * MS

@@ -10,10 +10,10 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from ttp_controller.cabling import Cabling
 from ttp_controller.config import End
 from ttp_controller.decisions import Decisions
-from ttp_controller.lldp import NO_PORT, Prober
+from ttp_controller.discovery.cabling import Cabling
+from ttp_controller.discovery.lldp import NO_PORT, Prober
 from ttp_controller.placement import Fabric
 from ttp_controller.timing import NEVER
 

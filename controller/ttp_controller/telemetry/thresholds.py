@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ttp_controller.config import Options, PortSpec
 from ttp_controller.decisions import Decisions
-from ttp_controller.reports import Hop
+from ttp_controller.telemetry.reports import Hop
 
 WINDOW = 256
 """The bursts that one judgement rests on."""

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from ttp_controller.hosts import host_name
+from ttp_controller.names import host_name
 from ttp_controller.placement import Route
-from ttp_controller.reports import Hop, LinkKey, Report
+from ttp_controller.telemetry.reports import Hop, LinkKey, Report
 from ttp_controller.timing import MEMORY_NS, NEVER, SECOND, Timing
 
 MOST_LINKS = 1 << 18

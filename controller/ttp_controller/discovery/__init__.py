@@ -1,0 +1,1 @@
+"""Which cables and hosts there are, and whether they work."""

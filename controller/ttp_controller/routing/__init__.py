@@ -1,0 +1,1 @@
+"""From the network view to a plan: the paths that leaves draw from, and the TTP links to place."""

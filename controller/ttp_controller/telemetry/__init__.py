@@ -1,0 +1,1 @@
+"""What INT reports and counters tell of the traffic."""

@@ -1,0 +1,1 @@
+"""The network view: what the controller knows. It sends nothing, and decides nothing."""
