@@ -10,9 +10,9 @@ def placed_cables(fabric):
     view = fabric.controller.view
     return {
         fabric.topology.ports[switch][port].cable
-        for key, route in view.planner.placements.items()
+        for key, route in fabric.controller.planner.placements.items()
         for switch, port in zip(
-            view.planner.switches_on(view.hosts.by_mac[key.src].end[0], route), route, strict=False
+            view.cabling.switches_on(view.hosts.by_mac[key.src].end[0], route), route, strict=False
         )
     }
 
@@ -34,8 +34,8 @@ def test_no_placement_ever_crosses_what_died_under_traffic(kind, seed):
         fabric.run_for(250e-6)
         assert not dead & placed_cables(fabric)
     assert not traffic.is_running
-    assert not fabric.controller.view.planner.withheld
-    assert len(fabric.controller.view.planner.placements) >= 12
+    assert not fabric.controller.planner.withheld
+    assert len(fabric.controller.planner.placements) >= 12
 
 
 def test_placements_leave_a_switch_that_stops_between_steps_and_return_to_it():
@@ -55,10 +55,10 @@ def test_placements_leave_a_switch_that_stops_between_steps_and_return_to_it():
 def test_a_switch_that_lost_only_its_controller_keeps_its_placements():
     fabric = booted()
     step_s(fabric, permutation(fabric, 1_000_000))
-    before = dict(fabric.controller.view.planner.placements)
+    before = dict(fabric.controller.planner.placements)
     cut_off(fabric, "spine0")
     fabric.run_for(0.02)
-    assert fabric.controller.view.planner.placements == before
+    assert fabric.controller.planner.placements == before
     assert not said(fabric, "doubt")
 
 

@@ -98,7 +98,7 @@ def test_a_slow_cable_is_named_avoided_and_used_again(share):
     blamed = {port for port in view.cabling.ports.values() if port.peer and port.state != "up"}
     assert blamed and blamed <= set(ends_of(fabric, cable))
     assert {port.state for port in blamed} == {"slow"}
-    (job,) = queries.blame_jobs(view, ledger, None, -1, now_ns(fabric))["jobs"]
+    (job,) = queries.blame_jobs(fabric.controller, ledger, None, -1, now_ns(fabric))["jobs"]
     assert job["cables"][0]["cable"] in [port.name for port in ends_of(fabric, cable)]
     assert step_s(fabric, traffic) < min(slowed_s, 2.5 * healthy_s)
     cause(fabric, FaultKind.CABLE_UP, cable=cable)

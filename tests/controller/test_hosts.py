@@ -116,7 +116,7 @@ def test_a_host_that_has_gone_is_forgotten_and_silent_ones_are_kept_at_no_cost()
     assert [text for text in said(fabric, "host") if "left" in text] == [
         "h0 has left leaf0:1: it has been silent, and doesn't answer"
     ]
-    assert not any(host_mac(0) in key[:2] for key in fabric.controller.view.planner.placements)
+    assert not any(host_mac(0) in key[:2] for key in fabric.controller.planner.placements)
     assert len(overheard) == 1  # its own question, and nobody's answer
     cause(fabric, FaultKind.HOST_UP, node="h0")
     fabric.run_for(0.02)
@@ -216,7 +216,7 @@ def test_a_job_is_placed_when_its_last_host_turns_up():
     fabric = booted(SMALL)
     fabric.controller.declare("job", [[(GUEST, host_mac(3), 2, 1000)]], now_ns(fabric))
     fabric.run_for(0.02)
-    assert not fabric.controller.view.planner.placements
+    assert not fabric.controller.planner.placements
     fabric.send("h0", announcement(GUEST))
     fabric.run_for(0.02)
     assert list(fabric.controller.reconciler.installed["leaf0"]["placements"]) == [(GUEST, host_mac(3), 2)]

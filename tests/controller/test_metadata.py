@@ -31,9 +31,7 @@ def phases(seed, hosts=16):
 
 
 def declared(fabric):
-    return [
-        (job.name, [sorted(phase) for phase in job.phases]) for job in fabric.controller.view.planner.jobs
-    ]
+    return [(job.name, [sorted(phase) for phase in job.phases]) for job in fabric.controller.planner.jobs]
 
 
 @pytest.mark.parametrize("routing", ["adaptive", "ecmp"])
@@ -44,11 +42,11 @@ def test_drains_and_jobs_outlive_a_restart_that_writes_nothing(routing):
     for seed, name in enumerate(["zebra", "gone", 'entraînement "2"']):
         order(fabric, "declare", name, phases(seed))
     order(fabric, "declare", "gone", [])
-    before = drained(fabric), declared(fabric), fabric.controller.view.planner.job_of, fabric.planes[0].writes
+    before = drained(fabric), declared(fabric), fabric.controller.planner.job_of, fabric.planes[0].writes
     restart(fabric)
     fabric.run_for(3)
     assert fabric.controller.ready
-    planner = fabric.controller.view.planner
+    planner = fabric.controller.planner
     assert (drained(fabric), declared(fabric), planner.job_of, fabric.planes[0].writes) == before
     order(fabric, "declare", "zebra", [])
     order(fabric, "drain", "core1", None, False)

@@ -159,7 +159,7 @@ def test_withdrawing_a_job_keeps_the_links_that_another_declared_too():
     phases = [[(host_mac(0), host_mac(2), 2, 1000)]]
     for job, declared in (("first", phases), ("second", phases), ("second", [])):
         fabric.controller.declare(job, declared, now_ns(fabric))
-    assert len(fabric.controller.view.planner.placements) == 1
+    assert len(fabric.controller.planner.placements) == 1
 
 
 def test_a_live_controller_outlives_a_policy_that_fails(tmp_path):
@@ -168,4 +168,4 @@ def test_a_live_controller_outlives_a_policy_that_fails(tmp_path):
     Transport(fabric.controller)
     fabric.controller.declare("job", [[(host_mac(0), host_mac(2), 2, 1000)]], now_ns(fabric))
     assert "policy.py:2: ZeroDivisionError" in said(fabric, "routing")[0]
-    assert len(fabric.controller.view.planner.placements) == 1
+    assert len(fabric.controller.planner.placements) == 1

@@ -20,7 +20,7 @@ def test_reports_give_the_path_and_the_rate():
     fabric.run_for(0.003)
     view = fabric.controller.view
     link = view.traffic.links[LinkKey(host_mac(0), host_mac(15), 2)]
-    assert [view.name_of[hop.node] for hop in link.hops] == view.planner.switches_on("leaf0", link.route)
+    assert [view.name_of[hop.node] for hop in link.hops] == view.cabling.switches_on("leaf0", link.route)
     assert (len(link.hops), view.name_of[link.hops[-1].node], link.hops[-1].egress_port) == (5, "leaf7", 2)
     assert 95e9 < link.rate_bps < 100e9
     assert sum(map(len, frames)) < 0.01 * 8_000_000

@@ -135,7 +135,7 @@ class Feed:
         view, groups = self._view, [self._group_of(link.key) for link in links]
         paths, rates_bps = {}, {}
         for link, group in zip(links[-MOST_LINKS:], groups[-MOST_LINKS:], strict=True):
-            key, path_record = link.key, path_record_of(view, link.key, link.hops)
+            key, path_record = link.key, path_record_of(self._controller, link.key, link.hops)
             row = LinkRow(host_name(key.src), host_name(key.dst), key.vc, group, self._ledger.job_of(key))
             number = self._links.setdefault(row, len(self._links))
             paths[number], rates_bps[number] = path_row(path_record, self._direction_of), link.rate_bps

@@ -69,11 +69,11 @@ class Api:
     @validate_call
     async def trace(self, src: str, dst: str) -> Answer:
         await self.read_counters()
-        return self.shell.call(partial(queries.trace, self._view, self.ledger, src, dst))
+        return self.shell.call(partial(queries.trace, self.controller, self.ledger, src, dst))
 
     @validate_call
     async def blame(self, job: str | None = None, step: int = -1) -> Answer:
-        return self.shell.call(partial(queries.blame_jobs, self._view, self.ledger, job, step))
+        return self.shell.call(partial(queries.blame_jobs, self.controller, self.ledger, job, step))
 
     @validate_call
     async def declare(
@@ -81,15 +81,18 @@ class Api:
     ) -> Answer:
         if job == UNDECLARED or not job.isprintable():
             raise InputError(f"{shown(job)} can't name a job")
-        if not any(phases) and job not in self._view.planner.job_of.values():
-            raise InputError(unknown("job", job, self._view.planner.job_of.values()))
+        if not any(phases) and job not in self.controller.planner.job_of.values():
+            raise InputError(unknown("job", job, self.controller.planner.job_of.values()))
         by_mac = [
             [(ports.mac_of(t.src), ports.mac_of(t.dst), t.vc, t.bytes) for t in each] for each in phases
         ]
         for src in (src for phase in by_mac for src, dst, _, _ in phase if src == dst):
             raise InputError(f"{host_name(src)} can't send to itself")
         written = await self._order(partial(self.controller.declare, job, by_mac))
-        planner, macs = self._view.planner, {mac for phase in by_mac for each in phase for mac in each[:2]}
+        planner, macs = (
+            self.controller.planner,
+            {mac for phase in by_mac for each in phase for mac in each[:2]},
+        )
         links = [key for key, owner in planner.job_of.items() if owner == job]
         return {
             "job": job,

@@ -46,14 +46,14 @@ class Totals:
 
 class Ledger:
     def __init__(self, controller: Controller) -> None:
-        self._view = controller.view
+        self._view, self._planner = controller.view, controller.planner
         self.recent: deque[Heard] = deque(maxlen=KEPT_REPORTS)
         self.totals: defaultdict[Account, Totals] = defaultdict(Totals)
         self._collector: socket.socket | None = None
         controller.on_report = self._note
 
     def job_of(self, link: LinkKey) -> str:
-        return self._view.planner.job_of.get(link, UNDECLARED)
+        return self._planner.job_of.get(link, UNDECLARED)
 
     def tenant_of(self, mac: int) -> str:
         host = self._view.hosts.by_mac.get(mac)

@@ -11,7 +11,6 @@ from ttp_controller.core import Controller
 from ttp_controller.view.port import STATES
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import LATENCY_BOUNDS_US, Ledger
-from ttp_lab.results.readings import placements_in_force
 
 Values = Mapping[tuple[object, ...], float]
 
@@ -108,7 +107,7 @@ class Metrics(Collector):
             }
             yield _counter(name, what, ["switch", label], values)
         yield _gauge("hosts", "Hosts that have been learned.", [], {(): len(view.hosts.by_mac)})
-        placed = len(placements_in_force(view))
+        placed = len(controller.placements)
         yield _gauge("placed_links", "TTP links with a chosen path.", [], {(): placed})
         yield _gauge("ready", "1 while the switches hold all that they should.", [], {(): controller.ready})
         yield _gauge("routing_info", "The routing in use.", ["routing"], {(view.options.routing,): 1})

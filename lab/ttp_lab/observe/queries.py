@@ -17,7 +17,7 @@ from ttp_input.errors import InputError, unknown
 from ttp_lab.observe import ports
 from ttp_lab.observe.blame import blame
 from ttp_lab.observe.ledger import Heard, Ledger
-from ttp_lab.results.readings import path_record_of, placements_in_force
+from ttp_lab.results.readings import path_record_of
 
 Answer = dict[str, Any]
 
@@ -64,8 +64,8 @@ def status(controller: Controller, ledger: Ledger, now_ns: int) -> Answer:
             if (state := ports.cable_state(view, end)) != "up"
         ],
         "sending_links": len(links),
-        "placed_links": len(placements_in_force(view)),
-        "jobs": _jobs(view, ledger, links),
+        "placed_links": len(controller.placements),
+        "jobs": _jobs(controller, ledger, links),
         "busiest": [
             {"cable": ports.cable_name(view, end), "rate_bps": rates_bps[end], "queue_frames": queues[end]}
             for end in busiest
@@ -84,8 +84,8 @@ def _sharers(view: View, links: Iterable[Link]) -> Counter[End]:
     return Counter(min(port.end, port.peer.end) for port in crossed if port and port.peer)
 
 
-def _jobs(view: View, ledger: Ledger, links: Iterable[Link]) -> list[Answer]:
-    declared = Counter(view.planner.job_of.values())
+def _jobs(controller: Controller, ledger: Ledger, links: Iterable[Link]) -> list[Answer]:
+    declared = Counter(controller.planner.job_of.values())
     sending: dict[str, list[Link]] = {job: [] for job in declared}
     for link in links:
         sending.setdefault(ledger.job_of(link.key), []).append(link)
@@ -120,7 +120,8 @@ def _drops(view: View, ends: Iterable[End], switches: Iterable[str]) -> list[Ans
     ]
 
 
-def trace(view: View, ledger: Ledger, src: str, dst: str, now_ns: int) -> Answer:
+def trace(controller: Controller, ledger: Ledger, src: str, dst: str, now_ns: int) -> Answer:
+    view = controller.view
     macs = ports.mac_of(src), ports.mac_of(dst)
     if macs[0] == macs[1]:
         raise InputError("a trace needs two different hosts")
@@ -133,27 +134,28 @@ def trace(view: View, ledger: Ledger, src: str, dst: str, now_ns: int) -> Answer
     notes = []
     if len(tenants := {ledger.tenant_of(mac) for mac in macs}) > 1:
         notes.append(f"they belong to different tenants ({', '.join(sorted(tenants))}), so nothing passes")
-    elif view.planner.fabric.shortest_routes(*leaves) == []:
+    elif controller.planner.fabric.shortest_routes(*leaves) == []:
         notes.append(f"no path in service joins {leaves[0]} to {leaves[1]}")
     if not links:
         notes.append("no report tells of TTP data between them; `ttpfabric perf` sends some")
     return {
         "src": host_name(macs[0]),
         "dst": host_name(macs[1]),
-        "links": [_link(view, ledger, link, now_ns) for link in links],
+        "links": [_link(controller, ledger, link, now_ns) for link in links],
         "drops": _drops(view, ends, dict.fromkeys([*leaves, *(switch for switch, _ in ends)])),
         "notes": notes,
     }
 
 
-def _link(view: View, ledger: Ledger, link: Link, now_ns: int) -> Answer:
-    placement, ends = placements_in_force(view).get(link.key), [ports.end_of(view, hop) for hop in link.hops]
+def _link(controller: Controller, ledger: Ledger, link: Link, now_ns: int) -> Answer:
+    view = controller.view
+    placement, ends = controller.placements.get(link.key), [ports.end_of(view, hop) for hop in link.hops]
     return {
         "vc": link.key.vc,
         "job": ledger.job_of(link.key),
         "age_s": (now_ns - link.seen_ns) / SECOND,
         "rate_bps": link.rate_bps if link.key in view.traffic.active else 0.0,
-        "placed_on": None if placement is None else view.planner.switches_on(ends[0][0], placement),
+        "placed_on": None if placement is None else view.cabling.switches_on(ends[0][0], placement),
         "hops": [
             {
                 "switch": end[0],
@@ -170,7 +172,7 @@ def _link(view: View, ledger: Ledger, link: Link, now_ns: int) -> Answer:
     }
 
 
-def blame_jobs(view: View, ledger: Ledger, job: str | None, step: int, now_ns: int) -> Answer:
+def blame_jobs(controller: Controller, ledger: Ledger, job: str | None, step: int, now_ns: int) -> Answer:
     """One answer for each job, or only for `job`. Steps are those that the kept reports cover."""
     by_job: dict[str, list[Heard]] = {}
     for heard in ledger.recent:
@@ -181,9 +183,9 @@ def blame_jobs(view: View, ledger: Ledger, job: str | None, step: int, now_ns: i
         raise InputError(f"no report tells of that job: {unknown('job', job, by_job)}")
     answers = []
     for name in by_job if job is None else [job]:
-        steps = list(_steps(by_job[name], view.traffic.silence_ns))
+        steps = list(_steps(by_job[name], controller.view.traffic.silence_ns))
         if -len(steps) <= step < len(steps):
-            answers.append(_blame_step(view, ledger, steps[step], now_ns) | {"step": step % len(steps)})
+            answers.append(_blame_step(controller, ledger, steps[step], now_ns) | {"step": step % len(steps)})
     if not answers:
         raise InputError(f"the kept reports hold no step of index {step}")
     return {"jobs": answers}
@@ -204,8 +206,8 @@ def _most_delayed(step: Sequence[Heard]) -> LinkKey:
     return max(latencies_us, key=lambda link: fmean(latencies_us[link]))
 
 
-def _blame_step(view: View, ledger: Ledger, step: Sequence[Heard], now_ns: int) -> Answer:
-    start_ns, end_ns = step[0].time_ns, step[-1].time_ns
+def _blame_step(controller: Controller, ledger: Ledger, step: Sequence[Heard], now_ns: int) -> Answer:
+    view, start_ns, end_ns = controller.view, step[0].time_ns, step[-1].time_ns
     is_running = now_ns - end_ns <= view.traffic.silence_ns
     slowest = _most_delayed(step) if is_running else step[-1].link
     latest = {heard.link: heard for heard in ledger.since(start_ns - 1) if heard.time_ns <= end_ns}
@@ -225,7 +227,7 @@ def _blame_step(view: View, ledger: Ledger, step: Sequence[Heard], now_ns: int) 
 
     answer = blame(
         slowest,
-        [path_record_of(view, heard.link, heard.hops) for heard in counted],
+        [path_record_of(controller, heard.link, heard.hops) for heard in counted],
         ledger.job_of,
         lambda end: ports.cable_name(view, end),
         [trouble.text for trouble in troubles],

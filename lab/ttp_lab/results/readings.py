@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+from ttp_controller.core import Controller
 from ttp_controller.decisions import Decision
 from ttp_controller.telemetry.reports import REMEMBERED, Hop, LinkKey
-from ttp_controller.view.network import View
 from ttp_lab.faults import REPAIRS, Fault, describe_fault
 from ttp_lab.results.measurements import Event, HopRecord, PathRecord
 from ttp_lab.scenario.model import Scenario
@@ -16,12 +16,8 @@ def event_of(decision: Decision, origin_ns: float) -> Event:
     return Event((decision.time_ns - origin_ns) / 1e9, decision.kind, decision.text)
 
 
-def placements_in_force(view: View) -> Mapping[LinkKey, tuple[int, ...]]:
-    return view.planner.placements if view.options.adaptive else {}
-
-
-def path_record_of(view: View, link: LinkKey, hops: Sequence[Hop]) -> PathRecord:
-    return path_record(view.name_of, placements_in_force(view), link, hops)
+def path_record_of(controller: Controller, link: LinkKey, hops: Sequence[Hop]) -> PathRecord:
+    return path_record(controller.view.name_of, controller.placements, link, hops)
 
 
 def path_record(

@@ -6,7 +6,7 @@ from typing import Any
 
 from ttp_controller.telemetry.reports import REPORTED_MACS, LinkKey, decode_report
 from ttp_lab.results.measurements import PathRecord
-from ttp_lab.results.readings import path_record, placements_in_force
+from ttp_lab.results.readings import path_record
 from ttp_lab.sim.control import ControlPlane
 
 #: Each report, with the number of its plane: a sample that is kept must not keep the fabric.
@@ -38,8 +38,7 @@ class _Undecoded(Sequence[PathRecord]):
         self, noted: _Noted, planes: Collection[ControlPlane], followed: Collection[LinkKey]
     ) -> None:
         self._noted, self._followed = noted, followed
-        views = [plane.controller.view for plane in planes]
-        self._known = [(view.name_of, dict(placements_in_force(view))) for view in views]
+        self._known = [(plane.controller.view.name_of, dict(plane.controller.placements)) for plane in planes]
 
     @cached_property
     def _decoded(self) -> list[PathRecord]:

@@ -88,7 +88,7 @@ class Service:
         view = self._controller.view
         decisions = [decision for decision in view.decisions if decision.time_ns > since_ns]
         seen = [link for link in view.traffic.active.values() if link.seen_ns > since_ns]
-        path_records = [path_record_of(view, link.key, link.hops) for link in seen]
+        path_records = [path_record_of(self._controller, link.key, link.hops) for link in seen]
         return News(
             decisions, ports.queue_frames(view, now_ns), ports.dropped_frames(view), path_records, now_ns
         )
