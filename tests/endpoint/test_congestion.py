@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.endpoint.bench import FAST, MS, Bottleneck, jain
-from ttpoe import congestion
+from ttpoe import CONGESTION_CONTROLS, congestion
 from ttpoe.congestion.record import control_record
 from ttpoe.settings import Settings
 from ttpoe.wire import FULL_FRAME_BITS
@@ -35,7 +35,7 @@ def control(link):
 
 
 @SCALES
-@pytest.mark.parametrize("cc", congestion.BUILT_IN)
+@pytest.mark.parametrize("cc", CONGESTION_CONTROLS)
 def test_a_lone_link_runs_at_line_rate_from_its_first_frame(cc, scale):
     network = busy(cc, 1, scale)
     network.shares(1000)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.endpoint.bench import MS, US, Host, Network
-from ttpoe.congestion import BUILT_IN
+from ttpoe import CONGESTION_CONTROLS
 from ttpoe.core.records import Failure, State
 
 ACTIONS = st.tuples(
@@ -80,7 +80,7 @@ class Trial:
     loss=st.sampled_from([0, 0.02, 0.2]),
     copies=st.sampled_from([0, 0.05, 0.5]),
     jitter_ps=st.sampled_from([0, US // 4, 30 * US]),
-    cc=st.sampled_from(BUILT_IN),
+    cc=st.sampled_from(CONGESTION_CONTROLS),
     actions=st.lists(ACTIONS, min_size=1, max_size=14),
 )
 def test_bytes_arrive_once_and_in_order_or_the_sender_gets_an_error(

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ttp_lab.faults import FaultKind
 from ttp_lab.runner.targets import prepare
-from ttp_lab.scenario import settings
 from ttp_lab.scenario.workloads.catalog import COMMON, KINDS
 from ttp_topologies.load import load
 
@@ -18,11 +17,11 @@ def example_of(page, folder):
     return folder / "example.toml"
 
 
-def test_every_setting_workload_parameter_and_fault_is_on_the_page():
-    pages = (DOCS / "reference" / f"{name}.md" for name in ("settings", "scenarios", "faults"))
+def test_every_workload_parameter_and_fault_is_on_the_page():
+    pages = (DOCS / "reference" / f"{name}.md" for name in ("scenarios", "faults"))
     named = {name for page in pages for name in re.findall(r"`(\w+)`", page.read_text(encoding="utf-8"))}
     parameters = {parameter for kind in KINDS.values() for parameter in kind.parameters}
-    assert {*settings.PARSERS, *KINDS, *COMMON, *parameters, *FaultKind} - named == set()
+    assert {*KINDS, *COMMON, *parameters, *FaultKind} - named == set()
 
 
 def test_the_pages_examples_are_read(tmp_path):

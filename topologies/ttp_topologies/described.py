@@ -9,11 +9,8 @@ from ttp_input import units
 from ttp_input.errors import InputError, shown
 from ttp_input.table import Parser, Table, choice, count
 from ttp_topologies.clos import DEFAULT, Clos, fat_tree_shape, without_cables
-from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_HOSTS, MAX_PORT, Medium, Topology
+from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_HOSTS, MAX_PORT, MAX_SEED, Medium, Topology
 from ttp_topologies.wiring import Join, check_size, wire
-
-MAX_SEED = 2**32 - 1
-
 
 _MEDIUM: dict[str, tuple[str, Parser]] = {
     "rate": ("rate_bps", units.rate_bps),

@@ -14,6 +14,7 @@ MAX_HOSTS = 8192
 MAX_SWITCHES = 4096
 MAX_CABLES = 131_072
 MAX_PORT = 254
+MAX_SEED = 2**32 - 1
 #: The first queue of a port holds at least this many frames, however small its buffer. They are ACKs and
 #: their like, of which a dozen can come from each port while one PAYLOAD leaves.
 LEAST_CONTROL_FRAMES = 64

@@ -15,9 +15,8 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from ttp_native.cache import content_key
 from ttp_native.jit import record_callback
+from ttpoe import CONGESTION_CONTROLS
 from ttpoe.congestion.record import FIELD_NAMES, MAX_STATE_FIELDS, control_record
-
-BUILT_IN = ("ecn", "fixed", "dcqcn", "timely", "hpcc")
 
 
 class ControlError(ValueError):
@@ -34,11 +33,11 @@ class Control(NamedTuple):
 
 def load(name: str) -> Control:
     """A built-in control by its name, or a user's by the path of its `.py` file."""
-    if name.lower() in BUILT_IN:
+    if name.lower() in CONGESTION_CONTROLS:
         return _compile(importlib.import_module(f"ttpoe.congestion.{name.lower()}"))
     if not name.lower().endswith(".py"):
         raise ControlError(
-            f"no congestion control is named {name!r}: use {', '.join(BUILT_IN)} or a .py file"
+            f"no congestion control is named {name!r}: use {', '.join(CONGESTION_CONTROLS)} or a .py file"
         )
     path = Path(name).expanduser().resolve()
     try:

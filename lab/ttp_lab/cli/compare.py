@@ -3,6 +3,7 @@
 import json
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 from typer import Exit
 
@@ -11,21 +12,15 @@ from ttp_lab.cli import options
 DEFAULT_ROUTINGS = ["ecmp", "flowlet", "adaptive"]
 
 
+@options.takes(but=("routing", "cc", "seed"), size=options.Size)
 def compare(
     workload: options.Workload,
-    topology: options.Topology = None,
+    given: dict[str, Any],
     routings: options.Routings = None,
     controls: options.Controls = None,
     vary: options.Vary = None,
-    target: options.Target = None,
-    steps: options.Steps = None,
-    pause: options.Pause = None,
-    until: options.Until = None,
-    size: options.Size = None,
-    declare: options.Declare = None,
     seeds: options.Seeds = 3,
     first_seed: options.FirstSeed = 1,
-    assigned: options.Set = None,
     as_json: options.Json = False,
     out: options.Out = None,
 ) -> None:
@@ -39,20 +34,10 @@ def compare(
     from ttp_lab.runner import earlier, grid
     from ttp_lab.runner.output import results_in, run_drafted, run_into
 
-    fixed = options.given(
-        assigned,
-        topology=topology,
-        target=target,
-        steps=steps,
-        pause=pause,
-        until=until,
-        size=size,
-        declare=declare,
-    )
     axes = options.varied(vary, routing=routings, cc=controls)
-    if all(len(values) == 1 for values in axes.values()) and "routing" not in fixed:
+    if all(len(values) == 1 for values in axes.values()) and "routing" not in given:
         axes.setdefault("routing", DEFAULT_ROUTINGS)
-    points = grid.points(workload, axes, range(first_seed, first_seed + seeds), fixed)
+    points = grid.points(workload, axes, range(first_seed, first_seed + seeds), given)
     grid.check(points)
 
     folders = [earlier.run_folder(number, point.title) for number, point in enumerate(points, 1)]

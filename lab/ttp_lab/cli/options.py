@@ -1,6 +1,9 @@
-"""The options that describe an experiment. One that is left out is None, so a file's value holds."""
+"""The options that describe an experiment. Those of settings are made from the schema."""
 
+import functools
+import inspect
 import re
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +11,19 @@ from typer import Argument, Option
 
 from ttp_input.errors import InputError
 from ttp_input.table import assignments
+from ttp_lab.scenario.settings import SCHEMA
 
-ROUTINGS = "adaptive, ecmp, wcmp, flowlet, spray, or a .py file"
-CONTROLS = "ecn, fixed, dcqcn, timely, hpcc, or a .py file"
+Command = Callable[..., None]
+
+
+def _option(key: str) -> Any:
+    setting = SCHEMA[key]
+    flag, _, metavar = setting.option.partition(" ")
+    text = f"{setting.meaning} Default: {setting.shown_default}.".replace("`", "")
+    return Option(flag, metavar=metavar or None, help=text, show_default=False)
+
+
+ROUTINGS, CONTROLS = (SCHEMA[key].meaning.replace("`", "").rstrip(".") for key in ("routing", "cc"))
 
 Workload = Annotated[
     str,
@@ -20,38 +33,15 @@ Workload = Annotated[
         ":KEY=VALUE,... if wanted; or a scenario .toml, an htsim .cm, an ns-3 flow file or a file of sizes.",
     ),
 ]
-Topology = Annotated[
-    str | None,
-    Option(
-        metavar="SPEC",
-        help="fat-tree:k=8 or leaf-spine:leaves=8,spines=4,hosts=4, with ,rate=100G,delay=1us if wanted; or "
-        "a .toml, an htsim .topo or an ns-3 topology. Default: the smallest fat-tree that fits, from k=4.",
-    ),
-]
-Target = Annotated[str | None, Option(metavar="NAME", help="sim (default), embedded or bmv2.")]
-Routing = Annotated[str | None, Option(metavar="NAME", help=f"{ROUTINGS}. Default: adaptive.")]
-Control = Annotated[str | None, Option(metavar="NAME", help=f"{CONTROLS}. Default: ecn.")]
-Program = Annotated[
-    str | None, Option(metavar="DIR", help="Run the P4 program that `build` left in this folder.")
-]
-Seed = Annotated[int | None, Option(metavar="N", help="Of everything random. Default: 1.")]
-Routings = Annotated[list[str] | None, Option("--routing", metavar="A,B", help=f"Of: {ROUTINGS}.")]
-Controls = Annotated[list[str] | None, Option("--cc", metavar="A,B", help=f"Of: {CONTROLS}.")]
+Topology = Annotated[str | None, _option("topology")]
+Target = Annotated[str | None, _option("target")]
+Routings = Annotated[list[str] | None, Option("--routing", metavar="A,B", help=f"{ROUTINGS}.")]
+Controls = Annotated[list[str] | None, Option("--cc", metavar="A,B", help=f"{CONTROLS}.")]
 Vary = Annotated[
     list[str] | None, Option(metavar="KEY=A,B", help="Try each value of a setting or parameter. Repeatable.")
 ]
-Steps = Annotated[int | None, Option(metavar="N", help="Repeat the workload on the same TTP links.")]
-Pause = Annotated[str | None, Option(metavar="TIME", help="The pause between steps. Default: 20ms.")]
-Until = Annotated[
-    str | None,
-    Option(metavar="TIME", help="Stop each step after this long, and report what each flow delivered."),
-]
 Size = Annotated[
     str | None, Option(metavar="BYTES", help="Of each flow, or of a collective's array, as in 16MB.")
-]
-Declare = Annotated[
-    bool | None,
-    Option("--declare/--no-declare", help="Tell the controller the traffic beforehand.", show_default=False),
 ]
 Seeds = Annotated[int, Option(metavar="N", min=1, help="How many seeds to run.")]
 FirstSeed = Annotated[int, Option("--seed", metavar="N", min=0, help="The first seed.")]
@@ -65,13 +55,40 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing
 Out = Annotated[Path | None, Option(metavar="DIR", help="Write the results to this folder.")]
 
 
-def given(assigned: list[str] | None, **named: Any) -> dict[str, Any]:
-    """The values of `--set` and of the named options that are there."""
-    values = assignments(assigned or ())
-    present = {key: value for key, value in named.items() if value is not None}
-    for key in values.keys() & {"workload", *present}:
-        raise InputError(f"{key} is given twice")
-    return present | values
+def takes(
+    keys: Iterable[str] = SCHEMA, but: Container[str] = (), **further: Any
+) -> Callable[[Command], Command]:
+    """Gives a command the options of settings, the `further` ones and `--set`.
+
+    They stand in for its parameter `given`, which receives their values by key. An option that is left
+    out is not among them, so that a file's value holds.
+    """
+    named = {key: _annotation(key) for key in keys if SCHEMA[key].option and key not in but} | further
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in (named | {"assigned": Set}).items()
+    ]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(assigned: list[str] | None, **values: Any) -> None:
+            present = {key: value for key in named if (value := values.pop(key)) not in (None, [])}
+            others = assignments(assigned or ())
+            for key in others.keys() & {"workload", *present}:
+                raise InputError(f"{key} is given twice")
+            command(given=present | others, **values)
+
+        own = inspect.signature(command).parameters.values()
+        every = [new for each in own for new in (added if each.name == "given" else [each])]
+        vars(gathered)["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in every])
+        return gathered
+
+    return decorate
+
+
+def _annotation(key: str) -> Any:
+    kind = SCHEMA[key].type
+    return Annotated[(kind if kind in (int, bool) else str) | None, _option(key)]
 
 
 def varied(vary: list[str] | None, **named: list[str] | None) -> dict[str, list[str]]:

@@ -3,27 +3,22 @@
 import json
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from ttp_lab.cli import options
 
 
+@options.takes(but=("routing", "cc", "seed", "target"), size=options.Size)
 def sweep(
     workload: options.Workload,
-    topology: options.Topology = None,
+    given: dict[str, Any],
     routings: options.Routings = None,
     controls: options.Controls = None,
     vary: options.Vary = None,
-    steps: options.Steps = None,
-    pause: options.Pause = None,
-    until: options.Until = None,
-    size: options.Size = None,
-    declare: options.Declare = None,
     seeds: options.Seeds = 3,
     first_seed: options.FirstSeed = 1,
-    assigned: options.Set = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A running Dask scheduler, as in tcp://HOST:8786.")
     ] = None,
@@ -45,11 +40,8 @@ def sweep(
     from ttp_lab.runner.output import results_in
     from ttp_lab.runner.sweep.runner import Sweep
 
-    fixed = options.given(
-        assigned, topology=topology, steps=steps, pause=pause, until=until, size=size, declare=declare
-    )
     axes = options.varied(vary, routing=routings, cc=controls)
-    plan = Sweep(grid.points(workload, axes, range(first_seed, first_seed + seeds), fixed), out)
+    plan = Sweep(grid.points(workload, axes, range(first_seed, first_seed + seeds), given), out)
     report.print_remarks(plan.notes)
     total, done = len(plan.points), len(plan.points) - len(plan.pending)
     with results_in(out, SWEEP_FILES) as draft:

@@ -2,31 +2,23 @@
 
 import json
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from ttp_input.errors import InputError
 from ttp_input.units import time_ps
 from ttp_lab.cli import live_options, options
-
-# These belong to the fabric, which is already up.
-FIXED_SETTINGS = ("routing", "program", "trimming", "ecn_frames", "flowlet_gap_frames", "buffer")
+from ttp_lab.scenario.settings import OF_FABRIC
 
 
+@options.takes(but=OF_FABRIC, size=options.Size)
 def traffic(
     workload: options.Workload,
-    cc: options.Control = None,
-    steps: options.Steps = None,
-    pause: options.Pause = None,
-    until: options.Until = None,
-    size: options.Size = None,
-    declare: options.Declare = None,
-    seed: options.Seed = None,
+    given: dict[str, Any],
     again_after: Annotated[
         str | None, Option(metavar="TIME", help="Rest this long and run it again, until Ctrl-C.")
     ] = None,
-    assigned: options.Set = None,
     fabric: live_options.Fabric = None,
     as_json: options.Json = False,
 ) -> None:
@@ -35,10 +27,7 @@ def traffic(
     from ttp_lab.live.fabric.running import find
     from ttp_lab.live.run import joined
 
-    given = options.given(
-        assigned, cc=cc, steps=steps, pause=pause, until=until, size=size, declare=declare, seed=seed
-    )
-    for key in given.keys() & {*FIXED_SETTINGS, "topology", "target", "counting"}:
+    for key in given.keys() & OF_FABRIC:
         raise InputError(f"{key} is the fabric's own: give it to `ttpfabric up`")
     rest_s = None if again_after is None else time_ps(again_after) / 1e12
     running = find(fabric)

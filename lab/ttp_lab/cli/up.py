@@ -2,27 +2,26 @@
 
 import sys
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from ttp_lab.cli import live_options, options
+from ttp_lab.scenario.settings import OF_FABRIC
 
 CHECK_INTERVAL_S = 1.0
+Target = Annotated[
+    Literal["embedded", "bmv2"] | None, Option(help="The switches. Default: the scenario's, or embedded.")
+]
 
 
+@options.takes(OF_FABRIC, target=Target)
 def up(
+    given: dict[str, Any],
     scenario: Annotated[
         str | None,
         Argument(metavar="[SCENARIO]", help="Take the topology, tenants and settings from this .toml."),
     ] = None,
-    target: Annotated[
-        Literal["embedded", "bmv2"] | None, Option(help="The switches. Default: the scenario's, or embedded.")
-    ] = None,
-    topology: options.Topology = None,
-    routing: options.Routing = None,
-    program: options.Program = None,
-    assigned: options.Set = None,
     name: Annotated[str, Option(help="What other commands call this fabric.")] = "default",
     controller: Annotated[
         bool, Option(help="Without it, the switches wait empty for `ttpfabric controller`, or for yours.")
@@ -41,7 +40,6 @@ def up(
     from ttp_lab.runner.targets import prepare_fabric
 
     outlets = Outlets.of(dashboard, collector)
-    given = options.given(assigned, topology=topology, routing=routing, program=program, target=target)
     wanted = prepare_fabric(scenario, "embedded", **given)
     needs.require(wanted.target)  # before the imports that only Linux has
     from ttp_lab.live.controller.control import dashboard_line

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from ttp_input.units import format_size
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Flows
 from ttp_lab.scenario import ideal
+from ttp_lab.scenario.settings import Settings
 from ttp_topologies.graph import Topology
-from ttpoe.wire import MAX_PAYLOAD_BYTES
 
-TARGETS = ("sim", "embedded", "bmv2")
 #: A step with more than these needs `until`. `sim` carries under a million frames a second on most fabrics.
 LONG_STEP_FRAMES, LONG_STEP_S = 900_000_000, 3600
 
@@ -43,35 +42,17 @@ class Transfer(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Scenario:
+class Scenario(Settings):
     """Made by `ttp_lab.scenario.prepare`, which checks it. Targets may trust it."""
 
     topology: Topology
     flows: Flows
     name: str = "scenario"
-    target: str = "sim"
-    #: A built-in name, or the path of a user's Python file.
-    routing: str = "adaptive"
-    cc: str = "ecn"
-    seed: int = 1
-    steps: int = 1
-    #: From a step's last end to the next one's start.
-    pause_s: float = 0.020
-    #: From a step's start to when it is stopped, if its flows have not ended.
-    until_s: float | None = None
-    declare: bool = False
     #: In order of step and time.
     faults: tuple[Fault, ...] = ()
     tenants: tuple[Tenant, ...] = ()
-    #: How cables count: bits, or frames in each queue as BMv2 does (rate_bps / (8 * 1108) a second).
-    counting: Literal["wire", "packets"] = "wire"
-    payload_bytes: int = MAX_PAYLOAD_BYTES
-    #: In `sim`, from a report leaving a switch to the answering write taking effect.
-    control_delay_s: float = 0.005
     #: Further keyword arguments of the controller's Options.
     controller: Mapping[str, Any] = field(default_factory=dict)
-    #: The folder that holds p4c's output, if it is not the built-in program.
-    program: str | None = None
     #: Cables to record, by index, each with its pcap file.
     captures: tuple[tuple[int, Path], ...] = ()
     #: The arguments of `prepare` that make this scenario again.

@@ -29,7 +29,7 @@ from ttp_topologies.load import load, named_file
 
 BUILT_IN = tuple(kind for kind in KINDS if kind != "file")
 MAX_TENANTS = 255
-_FILE_KEYS = ("version", "topology", "workloads", "flows", "faults", "tenants")
+_FILE_KEYS = ("version", "workloads", "flows", "faults", "tenants")
 _FAILOVER = {"kind": "cable_down", "cable": "busiest", "at": "50%"}
 
 #: Gives a topology the cables that a target can fill. Flows and faults are then sized for those.
@@ -47,14 +47,11 @@ def prepare_described(
     description: Description, options: Mapping[str, Any], fit: Fit | None = None
 ) -> Scenario:
     """`options` override the description. Without `fit`, the cables are taken as they are."""
-    options = {key: value for key, value in options.items() if value is not None}
     workload, title, file = description
+    options = {key: value for key, value in options.items() if value is not None}
     given = Table(options)
-    file.allow([*_FILE_KEYS, *settings.PARSERS])
-    workloads = [Workload.read(table, given) for table in file.tables("workloads")]
-    parameters = [key for part in workloads for key in part.parameters]
-    given.allow(["topology", "faults", "capture", *settings.PARSERS, *parameters])
-    values = file.read(settings.PARSERS) | given.read(settings.PARSERS)
+    workloads = _workloads(file, given, "faults", "capture")
+    values = settings.read(file) | settings.read(given)
     fields = settings.scenario_fields(values)
     seed = fields.get("seed", Scenario.seed)
 
@@ -82,19 +79,25 @@ def prepare_idle(path: str | None, usual_target: str, options: Mapping[str, Any]
     """The topology, tenants and settings of a scenario file, without its traffic."""
     _, title, file = read_workload(path) if path else Description("", "fabric", Table({}))
     given = Table({key: value for key, value in options.items() if value is not None})
-    file.allow([*_FILE_KEYS, *settings.PARSERS])
-    workloads = [Workload.read(table, given) for table in file.tables("workloads")]
-    given.allow(["topology", *settings.PARSERS, *(key for part in workloads for key in part.parameters)])
-    values = file.read(settings.PARSERS)
+    workloads = _workloads(file, given)
+    values = settings.read(file)
     if values.get("target", "sim") == "sim":
         values["target"] = usual_target
-    values |= given.read(settings.PARSERS)
+    values |= settings.read(given)
     fields = settings.scenario_fields(values)
     topology = _topology(given if "topology" in given else file, workloads, fields.get("seed", Scenario.seed))
     _check_reach(topology)
     scenario = Scenario(topology, Flows.of([], [], []), title, **fields)
     tenants = _tenants(file, scenario)
     return replace(scenario, topology=_fitted(topology, scenario.target, values, fit), tenants=tenants)
+
+
+def _workloads(file: Table, given: Table, *further_keys: str) -> list[Workload]:
+    """Also refuses unknown keys, since which are known depends on the workloads."""
+    file.allow([*_FILE_KEYS, *settings.SCHEMA])
+    workloads = [Workload.read(table, given) for table in file.tables("workloads")]
+    given.allow([*further_keys, *settings.SCHEMA, *(key for part in workloads for key in part.parameters)])
+    return workloads
 
 
 def read_workload(workload: str | Path) -> Description:

@@ -1,25 +1,61 @@
-"""The settings of a run that are not its workload's: their names, and how each is read."""
+"""The schema of a run's settings.
 
+A field here is at once a key of scenario files, of `--set`, `--vary` and the Python API, a row of
+docs/reference/settings.md and, if it names one, an option of the commands. Every command imports this
+module, so it imports nothing heavy, and builds its pydantic model only when there is something to check.
+"""
+
+import functools
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-from ttp_controller.config import ROUTINGS
+from ttp_controller.config import ROUTINGS, Options
 from ttp_input import units
 from ttp_input.errors import InputError, shown
-from ttp_input.table import Parser, Relative, choice, count, flag
-from ttp_lab.flows import PS_PER_S
-from ttp_lab.scenario.model import TARGETS
-from ttp_topologies.described import MAX_SEED
-from ttp_topologies.graph import MAX_BUFFER_FRAMES
-from ttpoe import congestion
+from ttp_input.table import Parser, Relative, Table, choice, count, flag
+from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_SEED
+from ttpoe import CONGESTION_CONTROLS
+from ttpoe.settings import Settings as Endpoint
 from ttpoe.wire import MAX_PAYLOAD_BYTES
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel, ValidationInfo
+
+TARGETS = ("sim", "embedded", "bmv2")
 MAX_STEPS = 100_000
+MAX_LANES = 64
 
 
-def _built_in_or_file(what: str, names: Sequence[str]) -> Relative:
+class Setting(NamedTuple):
+    group: type
+    field: str
+    type: Any
+    default: Any
+    parse: Parser | Relative
+    #: As help shows it: `--steps N`, or `--trimming` for one with no value. Empty if there is no option.
+    option: str
+    #: In Markdown, like `unset`, which says what a default of None stands for.
+    meaning: str
+    unset: str = "none"
+    #: A running fabric keeps what `ttpfabric up` was given, so `ttpfabric traffic` refuses the key.
+    of_fabric: bool = False
+
+    @property
+    def shown_default(self) -> str:
+        if self.default is None:
+            return self.unset
+        text = units.format_time(self.default) if self.field.endswith("_s") else str(self.default)
+        return f"`{text.replace(' ', '').lower()}`"
+
+
+def _setting(default: Any, parse: Parser | Relative, option: str, meaning: str, **further: Any) -> Any:
+    return field(default=default, metadata={"parse": parse, "option": option, "meaning": meaning, **further})
+
+
+def _name_or_file(what: str, names: Sequence[str]) -> Relative:
     def parse(value: object, folder: Path) -> str:
         if not str(value).endswith(".py"):
             return choice(what, *names)(value)
@@ -30,12 +66,8 @@ def _built_in_or_file(what: str, names: Sequence[str]) -> Relative:
     return Relative(parse)
 
 
-def _seconds(value: object) -> float:
-    return units.time_ps(value) / PS_PER_S
-
-
-def _duration_s(value: object) -> float:
-    return units.duration_ps(value) / PS_PER_S
+def _seconds(parse_ps: Parser) -> Parser:
+    return lambda value: parse_ps(value) / units.PICOSECONDS["s"]
 
 
 def _thresholds(value: object) -> tuple[int, int]:
@@ -46,39 +78,120 @@ def _thresholds(value: object) -> tuple[int, int]:
     return frames[0], frames[1]
 
 
-#: Each setting's field of Scenario, and its parser.
-_OF_SCENARIO: dict[str, tuple[str, Parser | Relative]] = {
-    "target": ("target", choice("target", *TARGETS)),
-    "routing": ("routing", _built_in_or_file("routing", ROUTINGS)),
-    "cc": ("cc", _built_in_or_file("congestion control", congestion.BUILT_IN)),
-    "seed": ("seed", count(0, MAX_SEED)),
-    "steps": ("steps", count(1, MAX_STEPS)),
-    "pause": ("pause_s", _seconds),
-    "until": ("until_s", _duration_s),
-    "declare": ("declare", flag),
-    "counting": ("counting", choice("way of counting", "wire", "packets")),
-    "payload": ("payload_bytes", count(1, MAX_PAYLOAD_BYTES)),
-    "control_delay": ("control_delay_s", _seconds),
-    "program": ("program", Relative(lambda value, folder: str(folder / str(value)))),
-}
-#: These are fields of the controller's Options, under the same names.
-_OF_CONTROLLER: dict[str, Parser] = {
-    "trimming": flag,
-    "ecn_frames": _thresholds,
-    "flowlet_gap_frames": count(),
-}
+def _lanes(value: object) -> int | None:
+    is_auto = str(value).strip().lower() == "auto"
+    return None if is_auto else units.whole(value, "a value other than auto", 1, MAX_LANES)
 
-PARSERS: dict[str, Parser | Relative] = {
-    **{key: parser for key, (_, parser) in _OF_SCENARIO.items()},
-    **_OF_CONTROLLER,
-    "buffer": count(1, MAX_BUFFER_FRAMES),
-    "random_faults": count(0, 1000),
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+# fmt: off
+@dataclass(eq=False, repr=False)
+class Inputs:
+    """What `prepare` makes a Scenario's topology and faults from. It reads the topology itself."""
+
+    topology: object = _setting(None, lambda value: value, "--topology SPEC",
+        "The fabric: `fat-tree:k=8` or `leaf-spine:leaves=8,spines=4,hosts=4`, with `,rate=100G,delay=1us` "
+        "if wanted; or a `.toml`, an htsim `.topo` or an ns-3 topology.",
+        unset="the smallest fat-tree that fits, from k=4", of_fabric=True)
+    buffer: int | None = _setting(None, count(1, MAX_BUFFER_FRAMES), "",
+        "How many frames each queue of every switch port holds.", unset="the topology's", of_fabric=True)
+    random_faults: int = _setting(0, count(0, 1000), "",
+        "How many faults to draw from the seed. Each hits a different part of the fabric, and all are "
+        "repaired within two ideal step times.")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Settings:
+    """Scenario inherits these. A key is its field's name without `_s` or `_bytes`."""
+
+    target: str = _setting("sim", choice("target", *TARGETS), "--target NAME",
+        f"Where to run: {_listed(TARGETS)}.", of_fabric=True)
+    routing: str = _setting(Options.routing, _name_or_file("routing", ROUTINGS), "--routing NAME",
+        f"How paths are chosen: {_listed(ROUTINGS)}, or a `.py` file.", of_fabric=True)
+    cc: str = _setting(Endpoint.cc, _name_or_file("congestion control", CONGESTION_CONTROLS), "--cc NAME",
+        f"The congestion control: {_listed(CONGESTION_CONTROLS)}, or a `.py` file.")
+    lanes: int | None = _setting(None, _lanes, "--lanes auto|N",
+        f"The number of TTP links between two hosts on a VC, from 1 to {MAX_LANES}. `auto` gives adaptive "
+        "routing as many as help, and the other routings one.", unset="`auto`")
+    seed: int = _setting(1, count(0, MAX_SEED), "--seed N", "The seed of everything random.")
+    steps: int = _setting(1, count(1, MAX_STEPS), "--steps N",
+        "How often the workload runs, on the same TTP links.")
+    pause_s: float = _setting(0.020, _seconds(units.time_ps), "--pause TIME", "The pause between steps.")
+    until_s: float | None = _setting(None, _seconds(units.duration_ps), "--until TIME",
+        "Stop each step after this long, and report what each flow delivered.")
+    declare: bool = _setting(False, flag, "--declare/--no-declare",
+        "Tell the controller each job's traffic beforehand.")
+    payload_bytes: int = _setting(Endpoint.payload_bytes, count(1, MAX_PAYLOAD_BYTES), "",
+        f"The bytes of data in a full frame, up to {MAX_PAYLOAD_BYTES}.")
+    counting: Literal["wire", "packets"] = _setting("wire", choice("way of counting", "wire", "packets"), "",
+        "With `wire`, a frame takes the time of its bits. With `packets`, cables count frames as BMv2 does; "
+        "that is the only choice on `bmv2`.", of_fabric=True)
+    control_delay_s: float = _setting(0.005, _seconds(units.time_ps), "",
+        "In `sim`, the time from a switch's report until the controller's answer takes effect.")
+    program: str | None = _setting(None, Relative(lambda path, top: str(top / str(path))), "--program DIR",
+        "The folder where `ttpfabric build` left a P4 program.", unset="the built-in one", of_fabric=True)
+
+
+@dataclass(eq=False, repr=False)
+class ControllerSettings:
+    """Each goes to the field of the controller's Options that has its name."""
+
+    trimming: bool = _setting(Options.trimming, flag, "--trimming",
+        "Answer a frame that meets a full queue with a NACK.", of_fabric=True)
+    ecn_frames: tuple[int, int] | None = _setting(Options.ecn_frames, _thresholds, "--ecn LOW,HIGH",
+        "Fixed ECN thresholds in frames, as in `20,80`. The low one must be below the buffer's size.",
+        unset="tuned by the controller", of_fabric=True)
+    flowlet_gap_frames: int = _setting(Options.flowlet_gap_frames, count(), "--flowlet-gap FRAMES",
+        "The gap that starts a flowlet, in frame times.", of_fabric=True)
+# fmt: on
+
+
+SCHEMA = {
+    re.sub("_(s|bytes)$", "", each.name): Setting(group, each.name, each.type, each.default, **each.metadata)
+    for group in (Inputs, Settings, ControllerSettings)
+    for each in fields(group)
 }
+OF_FABRIC = [key for key, setting in SCHEMA.items() if setting.of_fabric]
+
+
+def read(table: Table) -> dict[str, Any]:
+    """The checked values of the settings that the table gives, by key."""
+    if not (keys := [key for key in SCHEMA if key in table]):
+        return {}
+    from pydantic import ValidationError
+
+    try:
+        checked = _model().model_validate(table.values, context=table.folder)
+    except ValidationError as refusal:
+        first = refusal.errors()[0]
+        key, cause = str(first["loc"][0]), first.get("ctx", {}).get("error", first["msg"])
+        raise table.error(f"{key}: {cause}", key) from None
+    return {key: getattr(checked, key) for key in keys}
+
+
+@functools.cache
+def _model() -> "type[BaseModel]":
+    from pydantic import BeforeValidator, create_model
+
+    def definition(setting: Setting) -> Any:
+        def parse(value: object, info: "ValidationInfo[Path]") -> Any:
+            parser = setting.parse
+            return parser.parse(value, info.context) if isinstance(parser, Relative) else parser(value)
+
+        return Annotated[setting.type, BeforeValidator(parse)], setting.default
+
+    return create_model("Settings", **{key: definition(setting) for key, setting in SCHEMA.items()})
 
 
 def scenario_fields(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Parsed settings as keyword arguments of Scenario."""
-    fields = {field: values[key] for key, (field, _) in _OF_SCENARIO.items() if key in values}
-    if fields.get("target") == "bmv2" and fields.setdefault("counting", "packets") != "packets":
+    """Checked settings as keyword arguments of Scenario."""
+    own, controller = (
+        {SCHEMA[key].field: value for key, value in values.items() if SCHEMA[key].group is group}
+        for group in (Settings, ControllerSettings)
+    )
+    if own.get("target") == "bmv2" and own.setdefault("counting", "packets") != "packets":
         raise InputError("BMv2's queues count packets, so counting=wire needs another target")
-    return fields | {"controller": {key: values[key] for key in _OF_CONTROLLER if key in values}}
+    return own | {"controller": controller}

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from ttp_input.errors import InputError, unknown
 from ttp_lab.cli import live_options, options
+from ttp_lab.scenario.settings import TARGETS
 
 SETTINGS = {"allow_extra_args": True}
 # The first is below any controller's bid, and the second above it.
@@ -35,7 +36,6 @@ def shell(
 ) -> None:
     """Open p4runtime-shell on a switch. What follows -- goes to that shell."""
     from ttp_lab.cli.shell.program import interrupts_left_to_shell, run_shell, shell_python
-    from ttp_lab.scenario.model import TARGETS
 
     def client(address: str, device: int) -> int:
         return run_shell(address, device, _WINNING_BID if take_over else _MODEST_BID, context.args)
