@@ -4,13 +4,13 @@ A flow is a demand that may move. The cost is the sum of every cable's penalty f
 each flow that is slowed, and small charges for long paths and for leaving the present route.
 """
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
 from ttp_controller.placement.fabric import ACK_SHARE, MAX_CABLES, NONE
 from ttp_native.jit import inline, kernel
-from ttp_native.memory import record, record_at
+from ttp_native.memory import U64, Array, Record
 
 # Both are charged in proportion to the flow's size. A detour costs more than a move, so that a flow comes
 # back from one when its cable is repaired.
@@ -18,109 +18,121 @@ MOVE_COST = 0.02
 DETOUR_COST = 0.03
 CEILING_COST = 1e4
 
-_INT, _REAL = np.int64, np.float64
 
-PATH = record(length=_INT, cables=(_INT, MAX_CABLES))
-"""`length` is 0 for no path."""
+class Path(Record):
+    """`length` is 0 for no path."""
 
-FLOW = record(
-    source=_INT,
-    destination=_INT,
-    shortest=_INT,
-    rate_bps=_REAL,
-    size=_REAL,  # its rate over that of the fastest cable
-    path=PATH,
-    home=PATH,  # the path that it has in the switches
-    saved=PATH,  # the path that it had before the present chain
-    overloads=_INT,  # how many of its cables are overloaded
-    moved_at=_INT,
-    next_moved=_INT,
-)
-
-CABLE = record(
-    head=_INT,
-    reverse=_INT,
-    per_bps=_REAL,
-    data_bps=_REAL,  # whole numbers, so that adding and taking away is exact
-    utilisation=_REAL,
-    penalty=_REAL,
-    unslowed=_REAL,  # total size of its flows that cross no overloaded cable
-    first_seat=_INT,
-    flows=_INT,
-    chain=_INT,  # the chain before which it had `utilisation_before`
-    utilisation_before=_REAL,
-    waiting=_INT,  # the chain in whose list of crowded cables it is
-    next_waiting=_INT,
-)
-
-SEAT = record(next=_INT, previous=_INT)
-"""A flow's place in a cable's list. Seat `flow * MAX_CABLES + hop`."""
-
-LABEL = record(cost=_REAL, cable=_INT, search=_INT, next_switch=_INT)
-"""The cheapest way found to one switch in a given number of cables from one end."""
-
-BOARD = record(
-    flows=_INT,
-    cables=_INT,
-    seats=_INT,
-    labels=_INT,
-    first_cables=_INT,
-    distances=_INT,
-    flow_count=_INT,
-    cable_count=_INT,
-    switch_count=_INT,
-    level=_REAL,
-    ceiling=_REAL,
-    overload_weight=_REAL,
-    slowed_weight=_REAL,
-    detour_cables=_INT,
-    patience=_INT,
-    cost=_REAL,
-    work=_INT,
-    random=np.uint64,
-    search=_INT,
-    moves=_INT,
-    chain=_INT,
-    first_moved=_INT,
-    first_waiting=_INT,
-    found=PATH,
-)
-
-board_at = record_at(BOARD)
-_flow_at, _cable_at, _seat_at = record_at(FLOW), record_at(CABLE), record_at(SEAT)
-_FLOW_BYTES, _CABLE_BYTES, _SEAT_BYTES = FLOW.itemsize, CABLE.itemsize, SEAT.itemsize
+    length: int
+    cables: Annotated[Array[int], MAX_CABLES]
 
 
-@inline
-def flow_of(board: Any, number: int) -> Any:
-    return _flow_at(board.flows + number * _FLOW_BYTES)
+class Flow(Record):
+    source: int
+    destination: int
+    shortest: int
+    rate_bps: float
+    size: float  # its rate over that of the fastest cable
+    path: Path
+    home: Path  # the path that it has in the switches
+    saved: Path  # the path that it had before the present chain
+    overloads: int  # how many of its cables are overloaded
+    moved_at: int
+    next_moved: int
 
 
-@inline
-def cable_of(board: Any, number: int) -> Any:
-    return _cable_at(board.cables + number * _CABLE_BYTES)
+class Cable(Record):
+    head: int
+    reverse: int
+    per_bps: float
+    data_bps: float  # whole numbers, so that adding and taking away is exact
+    utilisation: float
+    penalty: float
+    unslowed: float  # total size of its flows that cross no overloaded cable
+    first_seat: int
+    flows: int
+    chain: int  # the chain before which it had `utilisation_before`
+    utilisation_before: float
+    waiting: int  # the chain in whose list of crowded cables it is
+    next_waiting: int
 
 
-@inline
-def seat_of(board: Any, number: int) -> Any:
-    return _seat_at(board.seats + number * _SEAT_BYTES)
+class Seat(Record):
+    """A flow's place in a cable's list. Seat `flow * MAX_CABLES + hop`."""
+
+    next: int
+    previous: int
+
+
+class Label(Record):
+    """The cheapest way found to one switch in a given number of cables from one end."""
+
+    cost: float
+    cable: int
+    search: int
+    next_switch: int
+
+
+class Board(Record):
+    flows: int
+    cables: int
+    seats: int
+    labels: int
+    first_cables: int
+    distances: int
+    flow_count: int
+    cable_count: int
+    switch_count: int
+    level: float
+    ceiling: float
+    overload_weight: float
+    slowed_weight: float
+    detour_cables: int
+    patience: int
+    cost: float
+    work: int
+    random: U64
+    search: int
+    moves: int
+    chain: int
+    first_moved: int
+    first_waiting: int
+    found: Path
+
+
+board_at = Board.accessor()
+_flow_at, _cable_at, _seat_at = Flow.accessor(), Cable.accessor(), Seat.accessor()
 
 
 @inline
-def draw(board: Any) -> Any:
+def flow_of(board: Board, number: int) -> Flow:
+    return _flow_at(board.flows, number)
+
+
+@inline
+def cable_of(board: Board, number: int) -> Cable:
+    return _cable_at(board.cables, number)
+
+
+@inline
+def seat_of(board: Board, number: int) -> Seat:
+    return _seat_at(board.seats, number)
+
+
+@inline
+def draw(board: Board) -> float:
     """A repeatable random number in [0, 1), from Knuth's 64-bit linear congruential generator."""
-    board.random = board.random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    board.random = int(board.random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407))
     return np.int64(board.random >> np.uint64(11)) * 2.0**-53
 
 
 @inline
-def utilisation(cable: Any, data_bps: float, reverse_bps: float) -> Any:
+def utilisation(cable: Cable, data_bps: float, reverse_bps: float) -> float:
     with_acks = (data_bps + ACK_SHARE * reverse_bps) * (1 / (1 + ACK_SHARE))
     return (data_bps if data_bps > with_acks else with_acks) * cable.per_bps
 
 
 @inline
-def penalty(board: Any, used: float) -> Any:
+def penalty(board: Board, used: float) -> float:
     """Convex, so that overload that can't be avoided is spread, even where it isn't the worst."""
     excess = used - board.level
     if excess <= 0:
@@ -130,14 +142,14 @@ def penalty(board: Any, used: float) -> Any:
 
 
 @kernel
-def copy_path(target: Any, path: Any) -> None:
+def copy_path(target: Path, path: Path) -> None:
     target.length = path.length
     for hop in range(MAX_CABLES):
         target.cables[hop] = path.cables[hop]
 
 
 @kernel
-def same_path(one: Any, other: Any) -> Any:
+def same_path(one: Path, other: Path) -> bool:
     same = one.length == other.length
     for hop in range(one.length):
         same &= one.cables[hop] == other.cables[hop]
@@ -145,7 +157,7 @@ def same_path(one: Any, other: Any) -> Any:
 
 
 @kernel
-def lay(board: Any, number: int) -> None:
+def lay(board: Board, number: int) -> None:
     """Put a flow on the cables of its path."""
     flow = flow_of(board, number)
     _load(board, flow, 1.0)
@@ -163,7 +175,7 @@ def lay(board: Any, number: int) -> None:
 
 
 @kernel
-def lift(board: Any, number: int) -> None:
+def lift(board: Board, number: int) -> None:
     """Undo `lay`."""
     flow = flow_of(board, number)
     _count_slowed(board, flow, -1.0)
@@ -181,7 +193,7 @@ def lift(board: Any, number: int) -> None:
 
 
 @kernel
-def refresh(board: Any, cable: Any) -> None:
+def refresh(board: Board, cable: Cable) -> None:
     """Bring all that depends on a cable's load up to date."""
     before = cable.utilisation
     if cable.chain != board.chain:
@@ -204,7 +216,7 @@ def refresh(board: Any, cable: Any) -> None:
 
 
 @kernel
-def _load(board: Any, flow: Any, sign: float) -> None:
+def _load(board: Board, flow: Flow, sign: float) -> None:
     for hop in range(flow.path.length):
         cable = cable_of(board, flow.path.cables[hop])
         cable.data_bps += sign * flow.rate_bps
@@ -218,7 +230,7 @@ def _load(board: Any, flow: Any, sign: float) -> None:
 
 
 @kernel
-def _count_slowed(board: Any, flow: Any, sign: float) -> None:
+def _count_slowed(board: Board, flow: Flow, sign: float) -> None:
     if flow.overloads or board.slowed_weight == 0:
         board.cost += sign * flow.size * board.slowed_weight
         return

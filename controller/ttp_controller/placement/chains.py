@@ -5,9 +5,9 @@ cables, their flows are moved in turn. The chain ends as soon as the cost is low
 undone if it ends higher. So only moves that pay are made, and short chains are tried first.
 """
 
-from typing import Any
-
 from ttp_controller.placement.board import (
+    Board,
+    Cable,
     board_at,
     cable_of,
     copy_path,
@@ -50,7 +50,7 @@ def improve(address: int) -> None:
 
 
 @kernel
-def _sweep_until_stuck(board: Any) -> None:
+def _sweep_until_stuck(board: Board) -> None:
     limit = board.work + _WORK_IN_PATIENCES * board.patience
     deadline = board.work + board.patience
     sweep, overloaded = 0, True
@@ -69,7 +69,7 @@ def _sweep_until_stuck(board: Any) -> None:
 
 
 @kernel
-def _try_chain(board: Any, crowded: int, longest: int, deadline: int) -> bool:
+def _try_chain(board: Board, crowded: int, longest: int, deadline: int) -> bool:
     start, cost = _begin(board), board.cost
     for _ in range(longest):
         _evict(board, crowded, start)
@@ -84,7 +84,7 @@ def _try_chain(board: Any, crowded: int, longest: int, deadline: int) -> bool:
 
 
 @kernel
-def _begin(board: Any) -> Any:
+def _begin(board: Board) -> int:
     """Start a chain. A flow is part of it if it `moved_at` later than the result."""
     board.chain += 1
     board.first_moved = board.first_waiting = NONE
@@ -92,7 +92,7 @@ def _begin(board: Any) -> Any:
 
 
 @kernel
-def _evict(board: Any, crowded: int, start: int) -> None:
+def _evict(board: Board, crowded: int, start: int) -> None:
     number = _victim(board, cable_of(board, crowded))
     flow = flow_of(board, number)
     _take_up(board, number, start)
@@ -105,7 +105,7 @@ def _evict(board: Any, crowded: int, start: int) -> None:
 
 
 @kernel
-def _victim(board: Any, cable: Any) -> Any:
+def _victim(board: Board, cable: Cable) -> int:
     """Any of the cable's flows, but not the newcomer that has just crowded it."""
     seat = cable.first_seat  # the last to be laid
     spared = cable.flows > 1 and cable.waiting == board.chain
@@ -117,7 +117,7 @@ def _victim(board: Any, cable: Any) -> Any:
 
 
 @kernel
-def _take_up(board: Any, number: int, start: int) -> None:
+def _take_up(board: Board, number: int, start: int) -> None:
     flow = flow_of(board, number)
     if flow.moved_at <= start:
         copy_path(flow.saved, flow.path)
@@ -128,7 +128,7 @@ def _take_up(board: Any, number: int, start: int) -> None:
 
 
 @kernel
-def _undo(board: Any, cost: float) -> None:
+def _undo(board: Board, cost: float) -> None:
     number = board.first_moved
     while number != NONE:
         flow = flow_of(board, number)
@@ -140,20 +140,20 @@ def _undo(board: Any, cost: float) -> None:
 
 
 @kernel
-def _is_crowded(board: Any, cable: Any) -> Any:
+def _is_crowded(board: Board, cable: Cable) -> bool:
     """Overloaded, and more so than when the chain began."""
     return cable.flows > 0 and cable.utilisation > max(board.level, cable.utilisation_before)
 
 
 @kernel
-def _wait(board: Any, number: int) -> None:
+def _wait(board: Board, number: int) -> None:
     cable = cable_of(board, number)
     if cable.waiting != board.chain and _is_crowded(board, cable):
         cable.waiting, cable.next_waiting, board.first_waiting = board.chain, board.first_waiting, number
 
 
 @kernel
-def _next_crowded(board: Any) -> Any:
+def _next_crowded(board: Board) -> int:
     """The cable that the chain has harmed most. Relieving it often relieves the others for nothing."""
     worst, most = NONE, 0.0
     number, board.first_waiting = board.first_waiting, NONE
@@ -170,7 +170,7 @@ def _next_crowded(board: Any) -> Any:
 
 
 @kernel
-def _tidy(board: Any) -> None:
+def _tidy(board: Board) -> None:
     """Take back the moves and the detours that turned out not to be needed."""
     changed = True
     while changed:
@@ -184,7 +184,7 @@ def _tidy(board: Any) -> None:
 
 
 @kernel
-def _try_return(board: Any, number: int, go_home: bool) -> bool:
+def _try_return(board: Board, number: int, go_home: bool) -> bool:
     flow, cost = flow_of(board, number), board.cost
     _take_up(board, number, _begin(board))
     if not go_home:

@@ -1,13 +1,21 @@
 """The cheapest path for one flow, given all the others."""
 
-from typing import Any
-
 import numpy as np
 
-from ttp_controller.placement.board import DETOUR_COST, LABEL, cable_of, draw, penalty, utilisation
+from ttp_controller.placement.board import (
+    DETOUR_COST,
+    Board,
+    Cable,
+    Flow,
+    Label,
+    cable_of,
+    draw,
+    penalty,
+    utilisation,
+)
 from ttp_controller.placement.fabric import ACK_SHARE, MAX_CABLES, NONE
 from ttp_native.jit import inline, kernel
-from ttp_native.memory import load8, load64, record_at
+from ttp_native.memory import load8, load64
 
 LABELS_PER_SWITCH = MAX_CABLES + 2
 """One for each number of cables from the source, up to half the path, and as many from the destination."""
@@ -18,12 +26,11 @@ _FROM_DESTINATION = LABELS_PER_SWITCH // 2
 _LOAD_COST = 2e-3
 _NOISE = 1e-5
 
-_label_at = record_at(LABEL)
-_LABEL_BYTES = LABEL.itemsize
+_label_at = Label.accessor()
 
 
 @kernel
-def find_path(board: Any, flow: Any, barred: int) -> None:
+def find_path(board: Board, flow: Flow, barred: int) -> None:
     """Put the cheapest path that avoids cable `barred` in `board.found`. The flow must be lifted."""
     board.found.length = 0
     best = np.inf
@@ -45,12 +52,12 @@ def find_path(board: Any, flow: Any, barred: int) -> None:
 
 
 @inline
-def _label(board: Any, switch: int, layer: int) -> Any:
-    return _label_at(board.labels + (layer * board.switch_count + switch) * _LABEL_BYTES)
+def _label(board: Board, switch: int, layer: int) -> Label:
+    return _label_at(board.labels, layer * board.switch_count + switch)
 
 
 @kernel
-def _spread(board: Any, flow: Any, barred: int, length: int, backwards: bool, limit: float) -> Any:
+def _spread(board: Board, flow: Flow, barred: int, length: int, backwards: bool, limit: float) -> int:
     """Label the switches on one half of the paths of `length` cables. Gives the list of the farthest."""
     base = _FROM_DESTINATION * backwards
     origin, goal = (flow.destination, flow.source) if backwards else (flow.source, flow.destination)
@@ -83,7 +90,7 @@ def _spread(board: Any, flow: Any, barred: int, length: int, backwards: bool, li
 
 
 @inline
-def _cost_of(board: Any, flow: Any, cable: Any) -> Any:
+def _cost_of(board: Board, flow: Flow, cable: Cable) -> float:
     """About what the flow and its ACKs would add to the board's cost on this cable."""
     reverse = cable_of(board, cable.reverse)
     data_bps = cable.data_bps + flow.rate_bps
@@ -98,7 +105,7 @@ def _cost_of(board: Any, flow: Any, cable: Any) -> Any:
 
 
 @kernel
-def _trace(board: Any, middle: int, ahead: int, behind: int) -> None:
+def _trace(board: Board, middle: int, ahead: int, behind: int) -> None:
     board.found.length = ahead + behind
     switch = middle
     for hop in range(ahead, 0, -1):

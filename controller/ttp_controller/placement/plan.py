@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import networkx as nx
 import numpy as np
 
-from ttp_controller.placement.board import PATH
+from ttp_controller.placement.board import Path
 from ttp_controller.placement.clos import colour_paths, looks_whole
 from ttp_controller.placement.fabric import (
     MAX_CABLES,
@@ -72,7 +72,7 @@ def warm_up() -> None:
 
 def _present_paths(fabric: Fabric, demands: Sequence[Demand]) -> Paths:
     present = [fabric.follow(demand.source, demand.destination, demand.route) or [] for demand in demands]
-    paths = np.zeros(len(demands), PATH)
+    paths = np.zeros(len(demands), Path)
     paths["length"] = [len(path) for path in present]
     used = np.arange(MAX_CABLES) < paths["length"][:, None]
     paths["cables"][used] = [cable for path in present for cable in path]

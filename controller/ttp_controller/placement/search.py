@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ttp_controller.placement.board import BOARD, CABLE, FLOW, LABEL, SEAT
+from ttp_controller.placement.board import Board, Cable, Flow, Label, Seat
 from ttp_controller.placement.chains import improve
 from ttp_controller.placement.cheapest import LABELS_PER_SWITCH
 from ttp_controller.placement.fabric import MAX_CABLES, NONE, Floats, Indexes, Wiring
@@ -13,7 +13,7 @@ from ttp_controller.placement.loads import FULL
 from ttp_native.memory import address_of
 
 Paths = NDArray[Any]
-"""A `PATH` record for each flow."""
+"""A `Path` record for each flow."""
 
 STRICT = 50.0
 """An `overload_weight` that makes a slight overload outweigh many moves."""
@@ -51,21 +51,21 @@ class Placement(NamedTuple):
 class Search:
     def __init__(self, wiring: Wiring, flows: Flows, fixed_bps: Floats) -> None:
         self._wiring = wiring  # keeps alive the arrays that the board points to
-        self._flows = np.zeros(len(flows.sources), FLOW)
+        self._flows = np.zeros(len(flows.sources), Flow)
         self._flows["source"], self._flows["destination"] = flows.sources, flows.destinations
         self._flows["shortest"] = wiring.distance[flows.sources, flows.destinations]
         self._flows["rate_bps"] = flows.rates_bps
         self._flows["size"] = flows.rates_bps / wiring.rate_bps.max()
         self._flows["home"] = flows.homes
-        self._empty_cables = np.zeros(len(wiring.head), CABLE)
+        self._empty_cables = np.zeros(len(wiring.head), Cable)
         self._empty_cables["head"], self._empty_cables["reverse"] = wiring.head, wiring.reverse
         self._empty_cables["per_bps"] = 1 / wiring.rate_bps
         self._empty_cables["data_bps"] = fixed_bps
         self._empty_cables["first_seat"] = NONE
         self._cables = self._empty_cables.copy()
-        self._seats = np.zeros(len(self._flows) * MAX_CABLES, SEAT)
-        self._labels = np.zeros(wiring.switches * LABELS_PER_SWITCH, LABEL)
-        self._board = np.zeros(1, BOARD)
+        self._seats = np.zeros(len(self._flows) * MAX_CABLES, Seat)
+        self._labels = np.zeros(wiring.switches * LABELS_PER_SWITCH, Label)
+        self._board = np.zeros(1, Board)
         self._set(
             flows=address_of(self._flows),
             cables=address_of(self._cables),
