@@ -109,7 +109,7 @@ class Timed(Controller):
     def tick(self, now_ns: int) -> None:
         super().tick(now_ns)
         if self.reported_ns and now_ns - self.reported_ns >= 1_000_000:
-            self.waiting |= {r: self.reported_ns for r in self._requests if isinstance(r, Write)}
+            self.waiting |= {r: self.reported_ns for r in self._outbox._requests if isinstance(r, Write)}
             self.reported_ns = 0
 
     def answered(self, request: Write | Read, entities: Sequence[p4r.Entity], now_ns: int) -> None:

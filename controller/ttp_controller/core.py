@@ -1,34 +1,44 @@
 """The controller: events in, requests out. It does no I/O and reads no clock.
 
 A transport reports what happens, calls `tick` when `next_tick_ns` comes, and after every call carries
-out what `take_requests` gives.
+out what `take_requests` gives. Events are decoded into the view. `_decide` then turns the view into a plan,
+the two into desired entries, and their difference from what is installed into writes.
 """
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from finsy.proto import p4r
 
-from ttp_controller.config import ConfigError, End, Options, SwitchSpec
-from ttp_controller.discovery.doubts import Doubts
+from ttp_controller.config import ConfigError, Options, SwitchSpec
+from ttp_controller.discovery.service import Discovery
 from ttp_controller.pipeline import Pipeline
-from ttp_controller.placement import Route
-from ttp_controller.requests import Read, Request, Send, Write
+from ttp_controller.placement import Demand, Fabric, Route, place
+from ttp_controller.requests import Outbox, Read, Request, Write
+from ttp_controller.routing.forwarding import Forwarding
 from ttp_controller.routing.jobs import Transfer
+from ttp_controller.routing.plan import Plan
+from ttp_controller.routing.planner import Planner
 from ttp_controller.routing.policy import load_policy
-from ttp_controller.tables.entries import Desired
-from ttp_controller.tables.metadata import Notes
+from ttp_controller.tables import metadata
+from ttp_controller.tables.desired import Scope, desired_tables
+from ttp_controller.tables.entries import HostEntries, meter_tables
 from ttp_controller.tables.reconcile import Reconciler
-from ttp_controller.telemetry.reports import Hop, LinkKey, Report, decode_report
-from ttp_controller.telemetry.traffic import route_of
+from ttp_controller.takeover import Takeover
+from ttp_controller.telemetry.reports import LinkKey, Report, decode_report
+from ttp_controller.telemetry.traffic import Link
 from ttp_controller.timing import HEARTBEAT_NS, MEMORY_NS, MS, NEVER, SECOND
-from ttp_controller.view.network import View
+from ttp_controller.view.network import Changes, View
 from ttp_p4 import Program
 
 GATHER_NS = 1 * MS
 """Events come in bunches. Waiting this long for the rest turns a bunch into one decision."""
 START_NS = 1 * SECOND
 """The longest that the first writes wait for switches that have not connected."""
+MOST_JOB_BYTES = 1 << 20
+"""Of metadata at one leaf. gRPC takes messages of 4 MB."""
 
 
 class Controller:
@@ -37,23 +47,27 @@ class Controller:
     ) -> None:
         self.program = program
         self._pipeline = Pipeline(program)
-        self._requests: list[Request] = []
-        self.view = View(switches, options or Options(), self._pipeline, self._request)
-        self.decisions = self.view.decisions
-        self.planner = self.view.planner
-        self.work = self.view.planner.work
+        view = self.view = View(switches, options or Options(), self._pipeline)
+        self.decisions, self.online = view.decisions, view.online
+        self.work: defaultdict[str, int] = defaultdict(int)
         """How much it has done of each kind of thing. A simulator turns that into time, and clears it."""
-        self._failover_event = self._pipeline.events["MOVE_FAILOVER"]
-        self._doubts = Doubts(
-            self.view.cabling, self.view.prober, self.view.online, self.decisions, self._count_failovers
-        )
-        self.view.planner.is_in_doubt = self._doubts.check
-        self.reconciler = Reconciler(self._pipeline)
-        self._notes = Notes(self.view)
-        self._desired = Desired(self.view, self._notes)
         self.on_report: Callable[[Report, bytes, int], None] | None = None
         """Told of each report, with its bytes and the time, before the view is."""
-        self.online = self.view.online
+        self.outlives_policy = False
+        """Whether the error of a policy file is only logged. Otherwise it is raised."""
+        self._policy = load_policy(view.options.routing)
+        self._outbox = Outbox(self._pipeline, view.online, self.work)
+        self.discovery = Discovery(view, self._outbox, self._release_withheld)
+        self._doubts = self.discovery.doubts
+        self.planner = Planner(view, self._place, self._doubts.check, self.work)
+        self._forwarding = Forwarding(view)
+        self.reconciler = Reconciler(self._pipeline)
+        self._takeover = Takeover(view, self.discovery.hosts, self.planner, self._forwarding)
+
+        self._host_entries = HostEntries({}, {})
+        self._job_metadata: dict[str, bytes] = {}
+        # What the last decision saw of the planner, its jobs and the doubts.
+        self._plan_revision = self._jobs_revision = self._doubt_answers = 0
         self._unwritten: set[str] = set()
         """Switches that have been read, and not yet brought into line."""
         self._rereads: dict[str, int] = {}
@@ -69,15 +83,14 @@ class Controller:
     def ready(self) -> bool:
         """Every connected switch has been explored, and holds all that the controller wants it to."""
         pending = self._decide_ns != NEVER or self._unwritten or self.reconciler.under_way.total()
-        return self._started and not (pending or self.view.planner.withheld) and self._explored(self.online)
+        return self._started and not (pending or self.planner.withheld) and self._explored(self.online)
 
     @property
     def next_tick_ns(self) -> int:
-        view = self.view
         own_ns = min(
             self._start_by_ns, self._decide_ns, self._poll_ns, self._forget_ns, *self._rereads.values()
         )
-        return min(own_ns, view.cabling.due_ns, view.hosts.due_ns, view.traffic.due_ns, self._doubts.due_ns)
+        return min(own_ns, self.discovery.due_ns, self.view.traffic.due_ns)
 
     @property
     def placements(self) -> Mapping[LinkKey, Route]:
@@ -85,8 +98,7 @@ class Controller:
         return self.planner.placements if self.view.options.adaptive else {}
 
     def take_requests(self) -> list[Request]:
-        requests, self._requests = self._requests, []
-        return requests
+        return self._outbox.take()
 
     def connected(self, switch: str, now_ns: int) -> None:
         """The switch runs the program, and takes this controller's writes."""
@@ -108,11 +120,11 @@ class Controller:
             self.decisions.add(now_ns, "switch", f"{switch} is left as it is", "its connection has ended")
             if not self.online:  # it may come back after another controller, and so starts like a new one
                 self._started, self._start_by_ns = False, NEVER
-                self._notes.doubt()
+                self._takeover.start_over()
             elif self.view.options.adaptive:
                 ends = [(switch, number) for number in self.view.switches[switch].ports]
                 self._doubts.begin(ends, now_ns)
-                if self.view.planner.placements:
+                if self.planner.placements:
                     self._doubts.check(ends, is_new=False)
                     self._doubts.ask(now_ns)
 
@@ -150,11 +162,10 @@ class Controller:
         if punted.reason == "REPORT":
             self._report(punted.frame, now_ns)
         elif punted.reason == "LLDP":
-            self._doubts.hear(end, punted.frame, now_ns)
-            if sender := view.hear(end, punted.frame, punted.frames_received, now_ns):
+            if sender := self.discovery.hear(end, punted.frame, punted.frames_received, now_ns):
                 self._saw_traffic((switch, sender), now_ns)
         elif (port := view.cabling.ports.get(end)) and not port.trusted:
-            view.hosts.seen(end, punted.frame, now_ns)
+            self.discovery.hosts.seen(end, punted.frame, now_ns)
         self._decide_on_news(now_ns)
 
     def declare(self, job: str, phases: Iterable[Iterable[tuple[int, int, int, int]]], now_ns: int) -> None:
@@ -168,15 +179,14 @@ class Controller:
                 raise ConfigError(
                     f"job {job}: a transfer needs two hosts, a VC and a size, unlike {transfer}"
                 )
-        self._notes.order([job])
-        self.view.planner.declare(job, [phase for phase in declared if phase], now_ns)
+        self._takeover.note_command([job])
+        self.planner.declare(job, [phase for phase in declared if phase], now_ns)
         self._decide_soon(now_ns)
 
     def set_routing(self, routing: str, now_ns: int) -> None:
         view = self.view
         options = dataclasses.replace(view.options, routing=routing)
-        view.planner.policy = load_policy(routing)
-        view.options, view.cabling.changed = options, True
+        self._policy, view.options = load_policy(routing), options
         self.decisions.add(now_ns, "routing", f"routing is {routing}", "the operator chose it")
         self._decide_soon(now_ns)
 
@@ -188,10 +198,8 @@ class Controller:
         name = switch if port is None else f"{switch}:{port}"
         if not any(p.far_end for p in ports):
             raise ConfigError(f"{name} has no cable to a switch")
-        for each in ports:
-            each.drained = drained
-        self._notes.order(each.end for each in ports)
-        self.view.cabling.changed = True
+        self.view.cabling.drain(ports, drained)
+        self._takeover.note_command(each.end for each in ports)
         what = f"{name} is {'drained' if drained else 'in service'}"
         self.decisions.add(now_ns, "cable", what, "the operator asked for it")
         self._decide_soon(now_ns)
@@ -199,7 +207,8 @@ class Controller:
     def poll(self, switches: Iterable[str]) -> None:
         """Read these switches' counters now."""
         for switch in switches:
-            self._request(self.view.counters.read(switch, self.view.switches[switch].ports))
+            cells = self.view.counters.cells(self.view.switches[switch].ports)
+            self._outbox.read_counters(switch, cells, partial(self.view.counters.note, switch))
 
     def tick(self, now_ns: int) -> None:
         view = self.view
@@ -207,16 +216,12 @@ class Controller:
         for switch in [switch for switch, due_ns in self._rereads.items() if due_ns <= now_ns]:
             del self._rereads[switch]
             self._read_back(switch)
-        if view.cabling.due_ns <= now_ns:
-            view.cabling.tick(now_ns)
-        view.hosts.tick(now_ns)
-        if self._doubts.due_ns <= now_ns:
-            self._doubts.tick(now_ns)
+        self.discovery.tick(now_ns)
         if self._poll_ns <= now_ns:
             self.poll(sorted(self._busy))
             self._busy, self._poll_ns = set(), NEVER
         if self._forget_ns <= now_ns:
-            view.planner.forget_silent()
+            self.planner.forget_silent()
             self._forget_ns = now_ns + MEMORY_NS
         if self._start_by_ns <= now_ns:
             self._waits_for_all, self._start_by_ns = False, NEVER
@@ -227,22 +232,20 @@ class Controller:
             self._decide_soon(now_ns)
         self._decide(now_ns)
 
-    def _request(self, request: Request) -> None:
-        if request.switch in self.online:
-            self.work["requests"] += 1
-            self.work["entities_asked"] += len(request.entities) if isinstance(request, Read) else 0
-            self._requests.append(request)
-
     def _explored(self, switches: Iterable[str]) -> bool:
         ports, specs = self.view.cabling.ports, self.view.switches
         return all(
             switch in self.reconciler.installed
-            and all(ports[switch, n].settled or self.view.has_hosts((switch, n)) for n in specs[switch].ports)
+            and all(
+                ports[switch, n].settled or self.view.hosts.occupy((switch, n)) for n in specs[switch].ports
+            )
             for switch in switches
         )
 
     def _forget(self, switch: str) -> None:
         """Nothing is written to it until it has been read anew. A reading under way may be out of date."""
+        if switch in self.reconciler.installed:
+            self._takeover.leave(switch, self.reconciler.installed[switch])
         self.reconciler.forget(switch)
         self._unwritten.discard(switch)
         self._read_backs.pop(switch, None)
@@ -253,11 +256,9 @@ class Controller:
                 return
             del self._read_backs[switch]
             installed = self._pipeline.decode_all(entities)
-            self._desired.adopt_hosts(installed)
-            self._desired.adopt_path_number(switch, installed)
-            self._notes.read(switch, installed)
+            self._takeover.read(switch, installed)
             if not self._started:
-                self._desired.adopt(switch, installed, now_ns)
+                self._takeover.read_plan(switch, installed, now_ns)
                 if installed["placements"]:  # hear from all the TTP links before judging them
                     self._plan_from_ns = now_ns + self.view.traffic.silence_ns
             self.reconciler.installed[switch] = dict(installed)
@@ -265,13 +266,15 @@ class Controller:
             trusted = {
                 port for (port,), (role, _) in installed["ingress_ports"].items() if role == "switch_port"
             }
-            self.view.cabling.start(switch, trusted, now_ns)
+            self.discovery.cables.start(switch, trusted, now_ns)
             self._decide_soon(now_ns)
 
         self._forget(switch)
-        read = Read(switch, self._pipeline.read_all(self._desired.meter_cells(switch)), take)
-        self._read_backs[switch] = read
-        self._request(read)
+        # A tenant with no limit may have one left from an earlier controller.
+        tenants = [(number,) for number in range(1, len(self.view.options.tenants) + 1)]
+        meters = {**meter_tables(self.view, switch), "tenant_rate": tenants}
+        read = self._read_backs[switch] = Read(switch, self._pipeline.read_all(meters), take)
+        self._outbox.add(read)
 
     def _report(self, frame: bytes, now_ns: int) -> None:
         report = decode_report(frame)
@@ -279,37 +282,14 @@ class Controller:
             return
         if self.on_report:
             self.on_report(report, frame, now_ns)
-        self._follow_moves(report, now_ns)
-        switches, begins = self.view.observe(report, now_ns)
-        self._saw_traffic(switches, now_ns)
-        if begins:
+        view, discovery = self.view, self.discovery
+        discovery.follow_moves(report, self.planner.placements, now_ns)
+        switches = [view.name_of[hop.node] for hop in report.hops if hop.node in view.name_of]
+        discovery.cables.watch(switches, now_ns)
+        discovery.health.observe(report.hops, now_ns)
+        if view.observe(report, now_ns):
             self._decide_soon(now_ns)
-
-    def _follow_moves(self, report: Report, now_ns: int) -> None:
-        """A TTP link that changes its path in mid-burst may have found the old one dead."""
-        view, doubts = self.view, self._doubts
-        link, route = view.traffic.active.get(report.link), route_of(report.hops)
-        if link and view.options.adaptive and link.route != route != view.planner.placements.get(link.key):
-            left = self._ends_on(link.hops)
-            doubts.moved_off(left[0][0], left, now_ns)
-        if doubts.since_ns:
-            doubts.crossed(self._ends_on(report.hops), now_ns)
-            doubts.ask(now_ns)
-
-    def _count_failovers(self, leaf: str, then: Callable[[int, int], None]) -> None:
-        def answered(entities: Sequence[p4r.Entity], now_ns: int) -> None:
-            then(entities[0].counter_entry.data.packet_count, now_ns)
-            if self._doubts.has_answers and not self._doubts.awaits_leaves:  # there is no more to gather
-                self._decide_ns = now_ns
-                self._decide(now_ns)
-
-        self._request(Read(leaf, [self._pipeline.counter("events", self._failover_event)], answered))
-
-    def _ends_on(self, hops: Sequence[Hop]) -> list[End]:
-        names = self.view.name_of
-        return [
-            (names.get(hop.node, ""), port) for hop in hops for port in (hop.ingress_port, hop.egress_port)
-        ]
+        self._saw_traffic(switches, now_ns)
 
     def _saw_traffic(self, switches: Iterable[str], now_ns: int) -> None:
         self._busy.update(switches)
@@ -317,21 +297,25 @@ class Controller:
             self._poll_ns = now_ns + min(5 * self.view.timing.check_ns, HEARTBEAT_NS // 2)
 
     def _decide_on_news(self, now_ns: int) -> None:
-        view = self.view
-        if view.cabling.changed or view.hosts.changed or view.thresholds.changed or self._doubts.has_answers:
+        if self.view.has_changes or self._doubts.answers != self._doubt_answers:
             self._decide_soon(now_ns)
 
     def _decide_soon(self, now_ns: int) -> None:
         self._decide_ns = min(self._decide_ns, now_ns + GATHER_NS)
 
+    def _release_withheld(self, now_ns: int) -> None:
+        """The leaves have all answered, so there is no more to gather."""
+        if self._doubts.answers != self._doubt_answers:
+            self._decide_ns = now_ns
+            self._decide(now_ns)
+
     def _decide(self, now_ns: int) -> None:
-        """View, placement, desired entries, difference, writes."""
         view = self.view
         sample_ns = view.traffic.sample_ns
         traffic_due = view.traffic.due_ns <= now_ns
         self.work["links_checked"] += len(view.traffic.active) * traffic_due
         step = view.traffic.tick(now_ns) if traffic_due else []
-        if view.cabling.changed or view.hosts.changed or view.planner.changed:
+        if view.has_changes or self.planner.revision != self._plan_revision:
             self._decide_soon(now_ns)
         asked = self._decide_ns <= now_ns
         if asked:
@@ -339,61 +323,68 @@ class Controller:
         if not self._started or not (asked or traffic_due):
             return
 
-        leaves = {leaf for _, leaf in view.hosts.changed}
-        everywhere = self._survey(now_ns)
-        if view.options.adaptive and now_ns >= self._plan_from_ns:
-            if step:
-                view.planner.consider_step(step, now_ns)
-            else:
-                view.planner.consider_active(now_ns)
-        if self._doubts.has_answers:
-            self._doubts.has_answers = False
-            view.planner.place_withheld()
-        self._doubts.ask(now_ns)
+        changes = view.take_changes()
+        paths_change = changes.cables or view.hosts.leaves != self._forwarding.path_lists.keys()
+        if paths_change:
+            self._survey(now_ns)
+        plan = self._plan(changes, step, now_ns)
+        rerouted = self.planner.revision != self._plan_revision or view.traffic.sample_ns != sample_ns
+        leaves = {leaf for _, leaf in changes.hosts}
+        if changes.hosts:
+            self._host_entries = self._host_entries.after(view, changes.hosts)
+        scope = Scope(self._unwritten, paths_change, leaves, paths_change or rerouted, changes.thresholds)
+        self._write(plan, scope, now_ns)
+        self._unwritten, self._plan_revision = set(), self.planner.revision
+        for end, frame in self.discovery.hosts.take_held():
+            self._outbox.send(end, frame, as_received=True)
 
-        rerouted = everywhere or view.planner.changed or view.traffic.sample_ns != sample_ns
-        routing = self._desired.routing_tables(now_ns) if rerouted or self._unwritten else {}
+    def _survey(self, now_ns: int) -> None:
+        self.work["paths_surveyed"] += len(self.view.cabling.ports) * len(self.view.switches)
+        self._forwarding.survey()
+        self.discovery.cables.guard(self._forwarding.vital_ports(), now_ns)
+
+    def _plan(self, changes: Changes, step: Sequence[Link], now_ns: int) -> Plan:
+        planner, forwarding = self.planner, self._forwarding
+        planner.follow(changes, now_ns)
+        if self.view.options.adaptive and now_ns >= self._plan_from_ns:
+            if step:
+                planner.consider_step(step, now_ns)
+            else:
+                planner.consider_active(now_ns)
+        if self._doubts.answers != self._doubt_answers:
+            self._doubt_answers = self._doubts.answers
+            planner.place_withheld()
+        self._doubts.ask(now_ns)
+        forwarding.number_paths()
+        return Plan(self.placements, forwarding.path_lists, forwarding.flooded, forwarding.first_path_numbers)
+
+    def _place(self, fabric: Fabric, demands: Sequence[Demand], now_ns: int) -> Sequence[Route | None]:
+        try:
+            return self._policy(fabric, demands)
+        except ConfigError as error:
+            if not self.outlives_policy:
+                raise
+            self.decisions.add(now_ns, "routing", "the built-in policy makes this plan", str(error))
+            return place(fabric, demands)
+
+    def _write(self, plan: Plan, scope: Scope, now_ns: int) -> None:
+        if self._jobs_revision != self.planner.jobs.revision:
+            self._save_jobs(now_ns)
         writes: list[Write] = []
-        for switch, installed in self.reconciler.installed.items():
-            desired, new = self._desired, switch in self._unwritten
-            tables = dict(routing.get(switch, {}))
-            if new:
-                tables.update(desired.meter_tables(switch))
-            if new or view.thresholds.changed:
-                tables.update(desired.threshold_tables(switch))
-            if new or everywhere or switch in leaves:
-                tables.update(desired.port_tables(switch))
-                tables.update(desired.host_tables(switch, installed))
-            elif leaves:
-                tables.update(desired.far_host_tables(switch))
-            if tables:
-                self.work["tables"] += len(tables)
-                self.work["entries"] += sum(len(each) for name, each in tables.items() if name != "hosts")
-                writes += self.reconciler.writes(switch, tables)
-        self._requests += writes
+        for switch, tables in desired_tables(
+            self.view, plan, self._host_entries, self._job_metadata, self.reconciler.installed, scope
+        ):
+            self.work["tables"] += len(tables)
+            self.work["entries"] += sum(len(each) for name, each in tables.items() if name != "hosts")
+            writes += self.reconciler.writes(switch, tables)
+        self._outbox.write(writes)
         # All leaves get the same updates of their hosts, which are made once.
         self.work["updates"] += len({id(update) for write in writes for update in write.updates})
-        self._unwritten.clear()
-        view.planner.changed = view.thresholds.changed = False
 
-        for (switch, port), frame in view.hosts.held:
-            self._request(Send(switch, self._pipeline.packet_out(frame, port, as_received=True)))
-        view.hosts.held.clear()
-
-    def _survey(self, now_ns: int) -> bool:
-        """Take in what has changed of hosts and cables. Returns whether that concerns every switch."""
-        view = self.view
-        moved, view.hosts.changed = view.hosts.changed, set()
-        recabled, view.cabling.changed = view.cabling.changed, False
-        everywhere = (bool(moved) and self._desired.follow_hosts(moved)) or recabled
-        if everywhere:
-            self.work["paths_surveyed"] += len(view.cabling.ports) * len(view.switches)
-            self._desired.survey()
-            view.cabling.guard(self._desired.vital_ports(), now_ns)
-        if macs := {mac for mac, _ in moved}:
-            view.planner.changed |= view.planner.jobs.follow_hosts(macs)
-        if recabled:
-            view.planner.refresh(self._doubts.fabric(), now_ns)
-        elif macs:
-            view.planner.follow_hosts(macs, now_ns)
-        return everywhere
+    def _save_jobs(self, now_ns: int) -> None:
+        self._jobs_revision = self.planner.jobs.revision
+        self._job_metadata = metadata.of_jobs(self.view, self.planner.jobs)
+        for leaf in [leaf for leaf, saved in self._job_metadata.items() if len(saved) > MOST_JOB_BYTES]:
+            del self._job_metadata[leaf]
+            what = f"{leaf} keeps no jobs for the next controller"
+            self.decisions.add(now_ns, "switch", what, "they declared too many transfers there")

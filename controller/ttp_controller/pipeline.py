@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from finsy.proto import p4r
 
+from ttp_controller.placement import MAX_CABLES
 from ttp_p4 import Program, ProgramError
 
 Key = tuple[int, ...]
 Value = tuple[str, tuple[int, ...]]
 """An action's name and its parameters. One more number after those is the entry's metadata."""
 Entries = Mapping[Key, Value]
+Tables = Mapping[str, Entries]
 
 # Multicast groups, clone sessions and meters are handled as tables too.
 GROUPS = "multicast groups"
@@ -73,12 +75,12 @@ ACTIONS = {
 }
 
 
-def noted(action: str, params: tuple[int, ...], note: bytes) -> Value:
-    """With metadata, which a switch only keeps and gives back. It must not begin with a zero."""
-    return (action, (*params, int.from_bytes(note)) if note else params)
+def with_metadata(action: str, params: tuple[int, ...], metadata: bytes) -> Value:
+    """A switch only keeps metadata and gives it back. It must not begin with a zero."""
+    return (action, (*params, int.from_bytes(metadata)) if metadata else params)
 
 
-def note_of(value: Value) -> bytes:
+def metadata_of(value: Value) -> bytes:
     action, numbers = value
     return _bytes(numbers[-1]) if len(numbers) > len(ACTIONS.get(action, numbers)) else b""
 
@@ -90,10 +92,20 @@ class Punted(NamedTuple):
     frame: bytes
 
 
+class Reading(NamedTuple):
+    """One cell of a counter."""
+
+    counter: str
+    cell: int
+    frames: int
+    bytes: int
+
+
 class _Object(NamedTuple):
     id: int
     member_ids: tuple[int, ...]
     size: int
+    bits: Mapping[str, int]
 
 
 class Pipeline:
@@ -116,7 +128,17 @@ class Pipeline:
         self.punts = program.constants("Punt")
         self.drops = program.constants("Drop")
         self.events = program.constants("Event")
-        self.ether_types = program.constants("EtherType")
+        self.controller_mac = program.constants("Mac")["CONTROLLER"].to_bytes(6)
+        self.controller_macs = tuple(mac.to_bytes(6) for mac in program.constants("Mac").values())
+        """A frame for one of these is an answer to the controller."""
+        units = program.constants("Unit")
+        self.full_load = 1 << units["FULL_LOAD_BITS"] + units["LOAD_FRACTION_BITS"]
+        """A full cable, in the unit of `load_per_byte`."""
+        self.path_numbers = 1 << self._actions["configure"].bits["first_path_number"]
+        if (cables := self._actions["place"].bits["route"] // 8) != MAX_CABLES:
+            raise ProgramError(
+                f"a route of the P4 program has {cables} cables, but the controller plans for {MAX_CABLES}"
+            )
         self._reasons = {number: name for name, number in self.punts.items()}
         # Every leaf is sent the same hosts, so most messages are made once.
         self._cached_update = functools.lru_cache(maxsize=1 << 15)(self._update)
@@ -159,16 +181,16 @@ class Pipeline:
         return update
 
     def _fill_entry(self, entry: p4r.TableEntry, table: str, key: Key, value: Value | None) -> None:
-        entry.table_id, field_ids, _ = self._tables[table]
+        entry.table_id, field_ids, _, _ = self._tables[table]
         entry.is_default_action = not key
         for field_id, number in zip(field_ids, key, strict=True):
             entry.match.add(field_id=field_id).exact.value = _bytes(number)
         if value is not None:
             action = entry.action.action
-            action.action_id, param_ids, _ = self._actions[value[0]]
+            action.action_id, param_ids, _, _ = self._actions[value[0]]
             for param_id, number in zip(param_ids, value[1][: len(param_ids)], strict=True):
                 action.params.add(param_id=param_id, value=_bytes(number))
-            entry.metadata = note_of(value)
+            entry.metadata = metadata_of(value)
 
     def read_all(self, meters: Mapping[str, Iterable[Key]]) -> list[p4r.Entity]:
         """The entities that read every table, and these cells of the meters."""
@@ -219,14 +241,19 @@ class Pipeline:
         if name is None:
             return (f"action {action.action_id}", ())
         params = {param.param_id: param.value for param in action.params}
-        return noted(name, _numbers(params, self._actions[name]), entry.metadata)
+        return with_metadata(name, _numbers(params, self._actions[name]), entry.metadata)
 
     def counter(self, name: str, index: int) -> p4r.Entity:
         entry = p4r.CounterEntry(counter_id=self._counters[name].id, index=p4r.Index(index=index))
         return p4r.Entity(counter_entry=entry)
 
-    def counter_name(self, entry: p4r.CounterEntry) -> str:
-        return self._names[entry.counter_id]
+    def readings(self, entities: Iterable[p4r.Entity]) -> list[Reading]:
+        return [
+            Reading(self._names[cell.counter_id], cell.index.index, data.packet_count, data.byte_count)
+            for entity in entities
+            for cell in [entity.counter_entry]
+            for data in [cell.data]
+        ]
 
     def packet_out(self, frame: bytes, port: int, as_received: bool = False) -> p4r.PacketOut:
         packet = p4r.PacketOut(payload=frame)
@@ -241,21 +268,28 @@ class Pipeline:
 
 
 def _find(
-    kind: str, offered: Iterable[Any], needed: Mapping[str, Sequence[str]], members: str = ""
+    kind: str, offered: Sequence[Any], needed: Mapping[str, Sequence[str]], members: str = ""
 ) -> dict[str, _Object]:
-    by_name = {item.preamble.name.rpartition(".")[2]: item for item in offered}
     found = {}
     for name, member_names in needed.items():
-        if name not in by_name:
-            raise ProgramError(f"the P4 program no longer has the {kind} {name}, which the controller needs")
-        ids = {member.name: member.id for member in getattr(by_name[name], members, ())}
-        if set(ids) != set(member_names):
+        items = [item for item in offered if item.preamble.name.rpartition(".")[2] == name]
+        if not items:
+            raise ProgramError(f"the P4 program lacks the {kind} {name}, which the controller needs")
+        if len(items) > 1:
+            raise ProgramError(f"the P4 program has {len(items)} {kind}s named {name}: rename yours")
+        has = {member.name: member for member in getattr(items[0], members, ())}
+        if lacking := [member for member in member_names if member not in has]:
             raise ProgramError(
-                f"the controller needs the {kind} {name} to have ({', '.join(member_names)}),"
-                f" but in the P4 program it has ({', '.join(ids)})"
+                f"the P4 program's {kind} {name} lacks {', '.join(lacking)}, which the controller needs"
             )
-        member_ids = tuple(ids[member] for member in member_names)
-        found[name] = _Object(by_name[name].preamble.id, member_ids, getattr(by_name[name], "size", 0))
+        if unknown := [member for member in has if member not in member_names]:
+            raise ProgramError(f"the controller has no value for {', '.join(unknown)} of the {kind} {name}")
+        found[name] = _Object(
+            items[0].preamble.id,
+            tuple(has[member].id for member in member_names),
+            getattr(items[0], "size", 0),
+            {member: has[member].bitwidth for member in member_names},
+        )
     return found
 
 

@@ -14,24 +14,19 @@ from finsy.proto import p4r
 from ttp_controller.config import SwitchSpec
 from ttp_controller.core import Controller
 from ttp_controller.discovery.lldp import NO_PORT
+from ttp_controller.election import Election
 from ttp_controller.placement import warm_up
 from ttp_controller.requests import Read, Request, Send
 from ttp_controller.timing import NEVER, SECOND
-from ttpoe.wire import CONTROLLER_MAC, MIN_FRAME_BYTES
+from ttpoe.wire import MIN_FRAME_BYTES
 
 T = TypeVar("T")
 
 RETRY_S = 0.25
-SPLIT_S = 1.0
-"""How long the switches may be divided between two controllers, as they are during a takeover."""
 PACKET_QUEUE = 4096
 MAX_BATCH = 200
 """A refusal lists every item of its batch in gRPC's metadata, of which finsy takes only 64 KB."""
 _NO_PROXY = "no_grpc_proxy"
-BEAT_S, MISSED_BEATS = 1.0, 5
-"""The primary shows each switch that it is alive this often, and is replaced after missing so many."""
-BEATS_A_READING = 4
-"""The primary reads only to see that the switch is alive, and readings add to an idle fabric's work."""
 HUNG_SWITCH_S, MOST_WAITING = 8.0, 8192
 """A switch is given up when it answers nothing for this long, or this many requests wait for it."""
 _logger = logging.getLogger("ttp_controller")
@@ -42,17 +37,13 @@ class Transport:
 
     def __init__(self, controller: Controller, tls: finsy.GRPCCredentialsTLS | None = None) -> None:
         self.controller = controller
-        controller.view.planner.outlives_policy = True
+        controller.outlives_policy = True
         self._tls = tls
-        self._is_primary: dict[str, bool] = {}
-        """Of the switches that are connected."""
-        self._in_charge = asyncio.Event()
+        self.election = Election(list(controller.view.switches), self._hang_up)
         self._hang_ups = {name: asyncio.Event() for name in controller.view.switches}
         self._queues: dict[str, asyncio.Queue[Request]] = {}
         self._streams = {name: asyncio.Lock() for name in controller.view.switches}
         """gRPC takes one message at a time."""
-        self._bids: dict[str, int] = {}
-        """The election ids with which to replace a primary that hangs."""
         self._timer: asyncio.TimerHandle | None = None
         self._timer_ns = NEVER
         self._due = asyncio.Event()
@@ -88,7 +79,7 @@ class Transport:
         async with asyncio.TaskGroup() as tasks:
             for switch in self.controller.view.switches.values():
                 tasks.create_task(self._keep_connected(switch))
-            tasks.create_task(self._give_way())
+            tasks.create_task(self.election.give_way())
             while await self._due.wait():
                 self._due.clear()
                 self._timer_ns = NEVER
@@ -110,7 +101,7 @@ class Transport:
         # finsy's own loop waits 15 s between tries.
         while True:
             down.clear()
-            bid = self._bids.pop(spec.name, options.initial_election_id)
+            bid = self.election.take_bid(spec.name) or options.initial_election_id
             if bid != switch.options.initial_election_id:
                 switch.options = options(initial_election_id=bid)
             try:
@@ -129,27 +120,8 @@ class Transport:
                 # That is also how finsy tells of a switch that hung, or refused, while taking the pipeline.
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise
-            self._is_primary.pop(spec.name, None)
-            self._count_votes()
+            self.election.leave(spec.name)
             await asyncio.sleep(RETRY_S)
-
-    def _count_votes(self) -> None:
-        """The controller that is primary on most switches is in charge. The first switch breaks a tie."""
-        votes = [self._is_primary[name] for name in self._hang_ups if name in self._is_primary]
-        if votes and 2 * sum(votes) + votes[0] > len(votes):
-            self._in_charge.set()
-        else:
-            self._in_charge.clear()
-
-    async def _give_way(self) -> None:
-        """Each switch elects on its own, so one that reboots may choose the standby, which can't run it."""
-        held: set[str] = set()
-        while True:
-            await asyncio.sleep(SPLIT_S)
-            earlier = held
-            held = {name for name, ours in self._is_primary.items() if ours and not self._in_charge.is_set()}
-            for name in held & earlier:
-                self._hang_up(name, "another controller has most of the switches")
 
     def _hang_up(self, name: str, why: str) -> None:
         """It is connected to again, and read anew."""
@@ -158,13 +130,12 @@ class Transport:
             self._hang_ups[name].set()
 
     async def _serve(self, switch: finsy.Switch) -> None:
-        self._is_primary[switch.name] = switch.is_primary
-        self._count_votes()
+        self.election.vote(switch.name, switch.is_primary)
         switch.create_task(self._watch(switch))
         if not switch.is_primary:
             _logger.info("%s has another controller; standing by", switch.name)
             return
-        await self._in_charge.wait()
+        await self.election.won()
         controller, name = self.controller, switch.name
         await self._wipe_replicas(switch)
         queue = self._queues[name] = asyncio.Queue(MOST_WAITING)
@@ -179,31 +150,22 @@ class Transport:
                 self.call(lambda now_ns: controller.disconnected(name, now_ns))
 
     async def _watch(self, switch: finsy.Switch) -> None:
-        """The primary's beat is a frame for a port that doesn't exist, whose counter a standby can read.
-
-        A standby counts its readings, not time, so that its own lateness is no evidence.
-        """
+        """A heartbeat is a frame for a port that doesn't exist, whose counter a standby can read."""
         pipeline = self.controller.view.pipeline
-        beat = pipeline.packet_out((2 * CONTROLLER_MAC).ljust(MIN_FRAME_BYTES, b"\0"), NO_PORT)
-        earlier, missed, sent = None, 0, 0
-        while switch.is_primary or missed < MISSED_BEATS:
-            await asyncio.sleep(BEAT_S)
-            try:
-                async with asyncio.timeout(HUNG_SWITCH_S):
-                    if switch.is_primary:
-                        await self._send(switch, beat)
-                        if (sent := sent + 1) % BEATS_A_READING:
-                            continue
-                    beats = await _read(switch, [pipeline.counter("port_queued", NO_PORT)])
-            except TimeoutError:
-                self._hang_up(switch.name, f"it has not answered for {HUNG_SWITCH_S:g} s")
-                return
-            except finsy.P4ClientError:  # it may have no pipeline yet
-                continue
-            earlier, missed = beats, missed + 1 if beats == earlier else 0
-        _logger.info("%s: its controller shows no sign of life; bidding for it", switch.name)
-        self._bids[switch.name] = switch.primary_id + 1
-        self._hang_ups[switch.name].set()
+        frame = (2 * pipeline.controller_mac).ljust(MIN_FRAME_BYTES, b"\0")
+
+        async def send() -> None:
+            async with asyncio.timeout(HUNG_SWITCH_S):
+                await self._send(switch, pipeline.packet_out(frame, NO_PORT))
+
+        async def count() -> object:
+            async with asyncio.timeout(HUNG_SWITCH_S):
+                return await _read(switch, [pipeline.counter("port_queued", NO_PORT)])
+
+        try:
+            await self.election.keep_watch(switch, send, count)
+        except TimeoutError:
+            self._hang_up(switch.name, f"it has not answered for {HUNG_SWITCH_S:g} s")
 
     async def _wipe_replicas(self, switch: finsy.Switch) -> None:
         """BMv2 keeps an earlier pipeline's replicas out of sight, and adds them to a group of that number."""

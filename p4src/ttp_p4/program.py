@@ -33,7 +33,7 @@ class Program:
         """The members of an enum of constants.p4."""
         members = self.p4info.type_info.serializable_enums.get(enum)
         if members is None:
-            raise ProgramError(f"the P4 program no longer has the enum {enum}")
+            raise ProgramError(f"the P4 program lacks the enum {enum}")
         return {member.name: int.from_bytes(member.value) for member in members.members}
 
 

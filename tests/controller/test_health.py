@@ -54,10 +54,13 @@ def test_a_switch_that_alone_answers_nothing_loses_its_cables_within_two_seconds
 def test_timers_that_run_before_a_backlog_of_packets_is_read_blame_no_cable():
     fabric = booted(SMALL)
     controller, unread = fabric.controller, []
-    packet_in, controller.view.hear = controller.view.hear, lambda *arguments: unread.append(arguments)
+    packet_in, controller.discovery.hear = (
+        controller.discovery.hear,
+        lambda *arguments: unread.append(arguments),
+    )
     until_next_lldp(fabric)
     fabric.run_for(0.5)
-    del controller.view.hear
+    del controller.discovery.hear
     for *arguments, _ in unread:
         packet_in(*arguments, now_ns(fabric))
     fabric.run_for(3)
@@ -67,10 +70,10 @@ def test_timers_that_run_before_a_backlog_of_packets_is_read_blame_no_cable():
 
 def test_lldp_that_is_stuck_behind_frames_that_still_arrive_is_not_lost():
     fabric = booted("leaf-spine:leaves=2,spines=1,hosts=1,rate=1G")
-    view = fabric.controller.view
-    hear = view.hear
+    discovery = fabric.controller.discovery
+    hear = discovery.hear
     fabric.connect(Flows.of([0], [1], 100_000_000)).start_step()
-    view.hear = lambda end, *rest: None if end[1] else hear(end, *rest)  # only the echoes get through
+    discovery.hear = lambda end, *rest: None if end[1] else hear(end, *rest)  # only the echoes get through
     fabric.run_for(0.5)
     assert not said(fabric, "cable")
     fabric.run_for(5)
@@ -116,8 +119,7 @@ def test_an_avoided_cable_soon_stands_in_for_the_last_good_path(avoided, cut):
     if avoided == "drained":
         cause(fabric, FaultKind.CABLE_DRAIN, cable=spare)
     else:
-        cabling = fabric.controller.view.cabling
-        cabling.changed = cabling.health.counted(ends_of(fabric, spare)[0], 100, 90, now_ns(fabric))
+        fabric.controller.discovery.health.counted(ends_of(fabric, spare)[0], 100, 90, now_ns(fabric))
         fabric.controller.tick(now_ns(fabric))
     fabric.run_for(0.05)
     cause(fabric, FaultKind.CABLE_ONE_WAY, cable=cables[frozenset(cut)], node=cut[0])

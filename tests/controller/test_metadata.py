@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.controller.fabrics import SMALL, booted, cause, cut_off, now_ns, permutation, restart, said, step_s
-from ttp_controller.pipeline import noted
-from ttp_controller.tables import metadata
+from ttp_controller import core
+from ttp_controller.pipeline import with_metadata
 from ttp_lab.faults import FaultKind
 from ttp_topologies.graph import host_mac
 
@@ -113,7 +113,7 @@ def test_metadata_that_someone_else_left_is_overwritten():
     }
     for table, count in (("egress_ports", 7), ("own_hosts", 3), ("leaf_settings", 11)):
         for key, (action, params) in before[table].items():
-            value = noted(
+            value = with_metadata(
                 action, params[: None if table == "leaf_settings" else count], b"\x01" + chance.randbytes(9)
             )
             assert not fabric.devices["leaf0"].write([pipeline.update(table, key, True, value)])
@@ -123,7 +123,7 @@ def test_metadata_that_someone_else_left_is_overwritten():
 
 
 def test_a_job_too_large_to_note_is_still_placed(monkeypatch):
-    monkeypatch.setattr(metadata, "MOST_JOB_BYTES", 10)
+    monkeypatch.setattr(core, "MOST_JOB_BYTES", 10)
     fabric = booted(SMALL)
     order(fabric, "declare", "job", [[(host_mac(0), host_mac(2), 2, 1000)]])
     assert "leaf0 keeps no jobs" in said(fabric, "switch")[0]

@@ -20,8 +20,7 @@ from ttpoe.wire import announcement
 
 def hear(fabric, end, mac):
     """As if a frame from this address had just been sent up from the port."""
-    view = fabric.controller.view
-    view.hosts.seen(end, announcement(mac), now_ns(fabric))
+    fabric.controller.discovery.hosts.seen(end, announcement(mac), now_ns(fabric))
 
 
 def test_a_leaf_that_has_lost_only_its_controller_keeps_forwarding():

@@ -15,6 +15,7 @@ from finsy.proto import p4r, p4r_grpc
 
 import ttp_p4
 from tests.support import command
+from ttp_controller import election
 from ttp_controller import transport as transport_module
 from ttp_controller.config import Options, PortSpec, SwitchSpec
 from ttp_controller.core import Controller
@@ -56,7 +57,7 @@ async def primary_and_standby(switches):
         tasks = [group.create_task(primary.run())]
         await until(lambda: leads(primary))
         tasks.append(group.create_task(standby.run()))
-        await until(lambda: len(standby._is_primary) == 3)
+        await until(lambda: len(standby.election.votes) == 3)
         yield primary, standby, tasks[0]
         for task in tasks:
             task.cancel()
@@ -78,7 +79,7 @@ def test_a_standby_that_one_switch_elects_hands_it_back(switches):
     async def trial():
         async with primary_and_standby(switches) as (primary, standby, _):
             primary._hang_ups["s0"].set()
-            await until(lambda: standby._is_primary["s0"] and not leads(primary))
+            await until(lambda: standby.election.votes["s0"] and not leads(primary))
             await until(lambda: leads(primary))
             assert not standby.controller.online
             assert standby.controller.reconciler.updates_written == 0
@@ -96,7 +97,7 @@ def child(*arguments):
 
 
 def test_a_standby_leaves_a_live_primary_alone(switches, monkeypatch):
-    monkeypatch.setattr(transport_module, "BEAT_S", 0.05)
+    monkeypatch.setattr(election, "HEARTBEAT_S", 0.05)
 
     async def trial():
         async with primary_and_standby(switches) as (primary, standby, _):
@@ -104,7 +105,7 @@ def test_a_standby_leaves_a_live_primary_alone(switches, monkeypatch):
             time.sleep(0.5)  # the whole machine stalls
             await asyncio.sleep(0.3)
             assert leads(primary)
-            assert not any(standby._is_primary.values())
+            assert not any(standby.election.votes.values())
             assert not [decision for decision in primary.controller.decisions if decision.kind == "switch"]
 
     asyncio.run(trial())
@@ -115,7 +116,7 @@ def test_a_primary_that_hangs_is_replaced_with_no_write_and_then_stands_by(switc
     topology.write_text('version = 1\nrate = "10M"\ncables = [{ a = "h0-h1", b = "leaf0" }]\n')
     (plan,) = of_own_switches(Scenario(load(str(topology)), Flows.of([], [], [])), address)
     standby = Transport(Controller(plan.switches, ttp_p4.load(), plan.options))
-    monkeypatch.setattr(transport_module, "BEAT_S", 0.4)
+    monkeypatch.setattr(election, "HEARTBEAT_S", 0.4)
 
     def is_programmed():
         query = standby.controller.view.pipeline.read_replicas()[0]
@@ -145,7 +146,7 @@ def test_a_switch_that_hangs_is_given_up_and_taken_back(switches, monkeypatch, l
         address = f"127.0.0.1:{free.getsockname()[1]}"
     transport = Transport(Controller([*switches[:2], replace(switches[2], address=address)], ttp_p4.load()))
     controller = transport.controller
-    monkeypatch.setattr(transport_module, "BEAT_S", 0.1)
+    monkeypatch.setattr(election, "HEARTBEAT_S", 0.1)
     monkeypatch.setattr(transport_module, *limit)
     caplog.set_level("INFO", "ttp_controller")
 

@@ -42,9 +42,9 @@ def test_an_edit_changes_the_hash_and_line_endings_do_not(sources):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('placements"', 'pins"', "no longer has the table placements"),
-        ('name: "low_frames"', 'name: "low"', r"action ramp to have \(low_frames, .* it has \(low,"),
-        ('key: "Drop"', 'key: "Loss"', "no longer has the enum Drop"),
+        ('placements"', 'pins"', "lacks the table placements"),
+        ('name: "low_frames"', 'name: "low"', "action ramp lacks low_frames"),
+        ('key: "Drop"', 'key: "Loss"', "lacks the enum Drop"),
     ],
 )
 def test_a_program_that_lacks_what_the_controller_needs_is_refused_by_name(tmp_path, old, new, message):

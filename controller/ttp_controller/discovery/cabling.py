@@ -1,99 +1,43 @@
-"""Which cables there are, and which of them can be used. Each direction is watched on its own."""
+"""Finding cables by LLDP, and noticing when one stops working. Each direction is probed on its own."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
-import networkx as nx
-
-from ttp_controller.config import End, Options, SwitchSpec
-from ttp_controller.decisions import Decisions
+from ttp_controller.config import End
 from ttp_controller.discovery.health import Health
 from ttp_controller.discovery.lldp import Prober
 from ttp_controller.names import end_name
-from ttp_controller.timing import HEARTBEAT_NS, NEVER, Timing
+from ttp_controller.pipeline import Reading
+from ttp_controller.requests import Outbox
+from ttp_controller.timing import HEARTBEAT_NS, NEVER
+from ttp_controller.view.network import View
 from ttp_controller.view.port import Event, Phase, Port, Probe
-from ttp_controller.view.timeouts import Patience
 
 MISSES = 3
 """LLDP frames lost in a row before a cable is down."""
 
-Count = Callable[[End, Callable[[int, int], None]], None]
-"""Reads a count of a port's frames, and passes it on with the time."""
 
-
-class Cabling:
-    def __init__(
-        self,
-        switches: Collection[SwitchSpec],
-        options: Options,
-        timing: Timing,
-        decisions: Decisions,
-        prober: Prober,
-        count_received: Count,
-        count_unsent: Count,
-        has_hosts: Callable[[End], bool],
-        online: Collection[str],
-    ) -> None:
-        reserved = {*options.host_ports, *(end for tenant in options.tenants for end in tenant.ports)}
-        self.ports = {
-            end: Port(end, spec.rate_bps, spec.buffer_frames, end in reserved)
-            for switch in switches
-            for number, spec in switch.ports.items()
-            for end in [(switch.name, number)]
-        }
-        self.health = Health(timing, decisions)
-        self._wiring: Mapping[End, End] = {**options.wiring, **{b: a for a, b in options.wiring.items()}}
-        self.patience = Patience(timing)
-        self._decisions = decisions
-        self._prober = prober
-        self._count_received, self._count_unsent = count_received, count_unsent
-        self._has_hosts = has_hosts
-        self._online = online
-        self._ports_of: dict[str, list[Port]] = {switch.name: [] for switch in switches}
-        for (switch, _), port in self.ports.items():
-            self._ports_of[switch].append(port)
+class CableTracker:
+    def __init__(self, view: View, outbox: Outbox, prober: Prober, health: Health) -> None:
+        self._cabling, self._hosts, self._online = view.cabling, view.hosts, view.online
+        self._timeouts, self._decisions = view.timeouts, view.decisions
+        self._outbox, self._prober, self._health = outbox, prober, health
+        wiring = view.options.wiring
+        self._wiring: Mapping[End, End] = {**wiring, **{b: a for a, b in wiring.items()}}
         self._watched_ns: dict[str, int] = {}
         self._echoes_due: set[str] = set()
-        self._echoed_ns = dict.fromkeys(self._ports_of, -1)
+        self._echoed_ns = dict.fromkeys(view.switches, -1)
         """When the latest echo that came back from each switch was sent."""
-        self.forwarded_ns = dict.fromkeys(self._ports_of, -1)
+        self.forwarded_ns = dict.fromkeys(view.switches, -1)
         """When the latest frame that came through each switch, while it was not connected, was sent."""
         self.due_ns = NEVER
-        self.changed = False
-
-    @property
-    def patience_ns(self) -> int:
-        """How long an answer from a switch may take."""
-        return self.patience.answer_ns()
-
-    @property
-    def round_trip_ns(self) -> int:
-        """From the controller through a cable and back."""
-        return self.patience.round_trip_ns
-
-    def graph(self, states: tuple[str, ...] = ("up",)) -> "nx.MultiDiGraph[str]":
-        """The cables that are in one of these states, both ways."""
-        graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
-        graph.add_nodes_from(switch for switch, _ in self.ports)
-        for (switch, number), port in self.ports.items():
-            peer = port.peer
-            if peer and port.state in states and peer.state in states:
-                graph.add_edge(switch, peer.end[0], number, rate_bps=port.rate_bps, peer_port=peer.end[1])
-        return graph
-
-    def switches_on(self, source: str, route: Iterable[int]) -> list[str]:
-        """As far as the route's cables are known."""
-        switches = [source]
-        for number in route:
-            port = self.ports.get((switches[-1], number))
-            if port is None or port.peer is None:
-                break
-            switches.append(port.peer.end[0])
-        return switches
 
     def start(self, switch: str, trusted: set[int], now_ns: int) -> None:
-        """A switch has connected. It may have rebooted, so its frame counts are forgotten."""
-        for port in self._ports_of[switch]:
+        """A switch has connected. It may have rebooted, so its frame counts are forgotten.
+
+        The phases that change here bear on no path, so they are no news to the view.
+        """
+        for port in self._cabling.ports_of[switch]:
             if port.end[1] in trusted and not port.reserved:
                 port.on(Event.VOUCHED_FOR)
                 port.heard_ns = now_ns
@@ -105,36 +49,34 @@ class Cabling:
 
     def explore(self, end: End, now_ns: int) -> None:
         """The port's last host has left, so a switch may take its place."""
-        port = self.ports[end]
+        port = self._cabling.ports[end]
         port.probe = None
         self._schedule(port, now_ns)
 
     def watch(self, switches: Iterable[str], now_ns: int) -> None:
         """These carry traffic, so check all their cables in the next round: a dead one is in no report."""
-        round_ns = _next_round_ns(self.patience.check_ns, now_ns)
+        round_ns = _next_round_ns(self._timeouts.check_ns, now_ns)
         for switch in switches:
             if self._watched_ns.get(switch) != round_ns:
                 self._watched_ns[switch] = round_ns
-                for port in self._ports_of[switch]:
+                for port in self._cabling.ports_of[switch]:
                     for side in (port, port.peer):
                         if side and side.up and not side.probe:
                             self._schedule(side, round_ns)
 
     def guard(self, vital: Collection[Port], now_ns: int) -> None:
         """Check these cables in every round. No leaf can get round one, and no report tells of its death."""
-        for port in self.ports.values():
+        for port in self._cabling.ports.values():
             port.is_vital = port in vital or port.peer in vital
             if port.is_vital and not port.probe:
-                self._schedule(port, _next_round_ns(self.patience.check_ns, now_ns))
+                self._schedule(port, _next_round_ns(self._timeouts.check_ns, now_ns))
 
     def admits(self, port: Port, peer: Port, now_ns: int) -> bool:
         """Whether two ports that LLDP has crossed between may be a cable's. Hosts can pass it on too."""
         if not (port.reserved or peer.reserved):
             return True
         if port.refused != peer.end:
-            port.refused, peer.refused = peer.end, port.end
-            self.changed |= not (port.led_to_switch and peer.led_to_switch)
-            port.led_to_switch = peer.led_to_switch = True
+            self._cabling.refuse(port, peer)
             own = end_name(port.end if port.reserved else peer.end)
             why = f"it leads to {end_name(peer.end)}, but {own} is for hosts, so the cable is not used"
             self._decisions.add(now_ns, "wiring", f"{end_name(port.end)} is miswired", why)
@@ -142,34 +84,33 @@ class Cabling:
 
     def heard(self, port: Port, peer: Port, sent_ns: int, counts: tuple[int, int], now_ns: int) -> int:
         """An LLDP frame has crossed a cable. Returns how many other frames did since the last one."""
-        patience = self.patience
+        timeouts = self._timeouts
         if port.peer is not peer:
             self._connect(port, peer, now_ns)
         elif port.phase is Phase.DOWN:
             self._decisions.add(now_ns, "cable", f"{port.name} is up", "LLDP crosses it again")
-        patience.crossed(port, now_ns - sent_ns)
-        if port.on(Event.CROSSED) | peer.on(Event.VOUCHED_FOR):
-            self.changed = True
-            if not peer.up and not peer.probe:
-                self._schedule(peer, now_ns)
+        timeouts.crossed(port, now_ns - sent_ns)
+        is_news = self._cabling.on(port, Event.CROSSED) | self._cabling.on(peer, Event.VOUCHED_FOR)
+        if is_news and not peer.up and not peer.probe:
+            self._schedule(peer, now_ns)
         port.probe, port.passed_through, port.due_ns = None, False, NEVER
         port.heard_ns = peer.heard_ns = now_ns
         crossed = self._count(port, counts, now_ns)
-        round_ns = _next_round_ns(patience.check_ns if port.is_vital else patience.heartbeat_ns, now_ns)
+        round_ns = _next_round_ns(timeouts.check_ns if port.is_vital else timeouts.heartbeat_ns, now_ns)
         self._schedule(port, min(port.held_until_ns or NEVER, round_ns))
         return crossed
 
     def echoed(self, switch: str, sent_ns: int, now_ns: int) -> None:
         self._echoed_ns[switch] = max(self._echoed_ns[switch], sent_ns)
-        self.patience.echoed(now_ns - sent_ns)
+        self._timeouts.echoed(now_ns - sent_ns)
 
     def came_through(self, port: Port, back: Port, entered_at: int, sent_ns: int) -> None:
         """Only the switch itself can have put its own ingress port in the tag, and sent the frame on."""
         if port.far_end and port.far_end[1] == entered_at and back in self._ways_back(port):
             self.forwarded_ns[port.far_end[0]] = sent_ns
             for side in (port, back):
-                self.changed |= not side.passed_through
-                side.passed_through, side.heard_ns = True, max(side.heard_ns, sent_ns)
+                self._cabling.pass_through(side)
+                side.heard_ns = max(side.heard_ns, sent_ns)
 
     def probe_through(self, switch: str, now_ns: int) -> None:
         """Find out whether a switch that is not connected still forwards. `forwarded_ns` will tell."""
@@ -180,7 +121,7 @@ class Cabling:
         self.due_ns = NEVER
         if not self._online:  # that says something of this controller, and nothing of any cable
             return
-        for port in self.ports.values():
+        for port in self._cabling.ports.values():
             if port.due_ns <= now_ns:
                 self._attend(port, now_ns)
             self.due_ns = min(self.due_ns, port.due_ns)
@@ -190,21 +131,21 @@ class Cabling:
 
     def _attend(self, port: Port, now_ns: int) -> None:
         if port.held_until_ns and port.held_until_ns <= now_ns:
-            self.health.release(port, now_ns)
-            self.changed = True
+            self._health.release(port, now_ns)
         if port.heard_ns:  # our own lateness is not its silence
             port.heard_ns = min(now_ns, port.heard_ns + now_ns - port.due_ns)
-        probe, wait_ns = port.probe, self.patience.answer_ns(port)
-        if port.reserved and self._has_hosts(port.end) and not self._wiring:
+        probe, wait_ns = port.probe, self._timeouts.answer_ns(port)
+        if port.reserved and self._hosts.occupy(port.end) and not self._wiring:
             port.due_ns = NEVER  # nothing could come of a probe, not even a report
         elif probe is None:
             self._send(port, Probe(), wait_ns, now_ns)
         elif port.phase not in (Phase.UP, Phase.EXPECTED):
             self._give_up(port, now_ns)
         elif probe.misses and self._is_excused(port, probe, now_ns):
-            pause_ns = min(2 * probe.wait_ns, self.patience.longest_pause_ns)
+            pause_ns = min(2 * probe.wait_ns, self._timeouts.longest_pause_ns)
             if self._echoed_ns[port.end[0]] >= probe.sent_ns:
-                self._count_unsent(port.end, probe.note_unsent)
+                cells = [(name, port.end[1]) for name in ("port_queued", "port_sent")]
+                self._outbox.read_counters(port.end[0], cells, partial(_note_unsent, probe))
             self._send_again(port, probe, max(wait_ns, pause_ns), now_ns)
         elif probe.misses + 1 < MISSES:
             probe.doubted_ns = probe.doubted_ns if probe.misses else now_ns
@@ -223,7 +164,8 @@ class Cabling:
         self._send(port, probe, wait_ns, now_ns)
         self._echoes_due.update(self._witnesses(port))
         if port.far_end and not port.refused:
-            self._count_received(port.far_end, partial(probe.note_arrivals, now_ns))
+            switch, number = port.far_end
+            self._outbox.count(switch, "port_received", number, partial(probe.note_arrivals, now_ns))
 
     def _witnesses(self, port: Port) -> list[str]:
         return [end[0] for end in (port.end, port.far_end) if end and end[0] in self._online]
@@ -236,10 +178,10 @@ class Cabling:
         answered = [self._echoed_ns[switch] >= probe.sent_ns for switch in self._witnesses(port)]
         if not all(answered):
             probe.lopsided_ns += probe.wait_ns * any(answered)
-            return probe.lopsided_ns < self.patience.mute_ns
-        may_be_busy = probe.arrivals is not None and probe.still_ns < self.patience.idle_ns
+            return probe.lopsided_ns < self._timeouts.mute_ns
+        may_be_busy = probe.arrivals is not None and probe.still_ns < self._timeouts.idle_ns
         is_last_try = probe.misses + 1 == MISSES
-        return is_last_try and may_be_busy and now_ns - probe.doubted_ns < self.patience.crowded_ns
+        return is_last_try and may_be_busy and now_ns - probe.doubted_ns < self._timeouts.crowded_ns
 
     def _give_up(self, port: Port, now_ns: int) -> None:
         if port.up:
@@ -248,26 +190,26 @@ class Cabling:
         elif not port.settled and port.end in self._wiring and not port.peer and not port.refused:
             self._miswired(port, "nothing", now_ns)
         port.probe = port.counts = None
-        self.changed |= port.on(Event.UNANSWERED)
+        self._cabling.on(port, Event.UNANSWERED)
         if port.trusted:
             self._review_trust(port, now_ns)
-        port.due_ns = _next_round_ns(self.patience.retry_ns if port.trusted else HEARTBEAT_NS, now_ns)
+        port.due_ns = _next_round_ns(self._timeouts.retry_ns if port.trusted else HEARTBEAT_NS, now_ns)
 
     def _review_trust(self, port: Port, now_ns: int) -> None:
         """A switch that has lost only its controller answers no LLDP, yet still forwards."""
         silent_ns = now_ns - port.heard_ns
-        is_fresh = port.passed_through and silent_ns < self.patience.heartbeat_ns // 2
+        is_fresh = port.passed_through and silent_ns < self._timeouts.heartbeat_ns // 2
         if port.end[0] not in self._online:
             port.heard_ns = now_ns
-        elif silent_ns > self.patience.distrust_ns:
-            self.changed |= port.on(Event.ABANDONED)
+        elif silent_ns > self._timeouts.distrust_ns:
+            self._cabling.on(port, Event.ABANDONED)
             port.passed_through = False
         elif port.far_end and port.far_end[0] not in self._online and not is_fresh:
             self._probe_through(port, now_ns)
 
     def _facing(self, switch: str) -> list[Port]:
         """The connected switches' ports that lead to this one."""
-        ports = [self.ports[own.far_end] for own in self._ports_of[switch] if own.far_end]
+        ports = [self._cabling.ports[own.far_end] for own in self._cabling.ports_of[switch] if own.far_end]
         return [port for port in ports if port.end[0] in self._online]
 
     def _ways_back(self, port: Port) -> list[Port]:
@@ -281,15 +223,9 @@ class Cabling:
                 self._prober.probe_through(port.end, back.far_end[1], now_ns)
 
     def _connect(self, port: Port, peer: Port, now_ns: int) -> None:
+        self._cabling.connect(port, peer)
         for side in (port, peer):
-            if side.far_end:
-                former = self.ports[side.far_end]
-                former.peer = former.far_end = None
-                former.on(Event.REPLUGGED)
-            side.counts, side.refused, side.fastest_ns = None, None, NEVER
-            side.on(Event.REPLUGGED)
-        port.peer, peer.peer = peer, port
-        port.far_end, peer.far_end = peer.end, port.end
+            side.counts, side.fastest_ns = None, NEVER
         if self._wiring and self._wiring.get(port.end) != peer.end:
             self._miswired(port, end_name(peer.end), now_ns)
 
@@ -305,12 +241,17 @@ class Cabling:
         sent, received = ((new - old) % 2**32 for new, old in zip(counts, previous, strict=True))
         if not received <= sent < 2**31:
             return 0
-        self.changed |= self.health.counted(port, sent, received, now_ns)
+        self._health.counted(port, sent, received, now_ns)
         return sent - 1
 
     def _schedule(self, port: Port, due_ns: int) -> None:
         port.due_ns = min(port.due_ns, due_ns)
         self.due_ns = min(self.due_ns, due_ns)
+
+
+def _note_unsent(probe: Probe, readings: Iterable[Reading], now_ns: int) -> None:
+    frames = {reading.counter: reading.frames for reading in readings}
+    probe.note_unsent(frames["port_queued"] - frames["port_sent"], now_ns)
 
 
 def _next_round_ns(interval_ns: int, now_ns: int) -> int:

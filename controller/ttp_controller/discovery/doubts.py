@@ -6,16 +6,16 @@ Links also move away from load, so the link's leaf is asked first whether it has
 has not, the doubt ends. Otherwise the cable is probed, and left out of plans if the probe does not come back.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
 from ttp_controller.config import End
-from ttp_controller.decisions import Decisions
-from ttp_controller.discovery.cabling import Cabling
-from ttp_controller.discovery.lldp import NO_PORT, Prober
-from ttp_controller.placement import Fabric
+from ttp_controller.discovery.cabling import CableTracker
+from ttp_controller.discovery.lldp import NO_PORT, Hello, Prober
+from ttp_controller.requests import Outbox
 from ttp_controller.timing import NEVER
+from ttp_controller.view.network import View
 
 
 @dataclass(eq=False)
@@ -32,14 +32,15 @@ class Doubts:
 
     def __init__(
         self,
-        cabling: Cabling,
+        view: View,
+        outbox: Outbox,
         prober: Prober,
-        online: Collection[str],
-        decisions: Decisions,
-        count_failovers: Callable[[str, Callable[[int, int], None]], None],
+        cables: CableTracker,
+        on_answered: Callable[[int], None],
     ) -> None:
-        self._cabling, self._prober, self._online, self._decisions = cabling, prober, online, decisions
-        self._count_failovers = count_failovers
+        """`on_answered` is told the time when routes may go, and no leaf's answer is awaited any more."""
+        self._view, self._cabling, self._online = view, view.cabling, view.online
+        self._outbox, self._prober, self._cables, self._on_answered = outbox, prober, cables, on_answered
         self._failovers: dict[str, int] = {}
         self._unasked: dict[str, _Moves] = {}
         self._moves_off: dict[End, set[_Moves]] = {}
@@ -50,11 +51,14 @@ class Doubts:
         self._echoes: dict[tuple[str, int], list[End]] = {}
         """The probes ahead of each echo. Their wait begins when it is back, in case we are late."""
         self._answer_by_ns: dict[End, int] = {}
-        self._silent: set[End] = set()
         self._unsent: list[End] = []
         self.due_ns = NEVER
-        self.has_answers = False
-        """A route that waits may now be free to go."""
+        self._answers = 0
+
+    @property
+    def answers(self) -> int:
+        """It rises whenever a route that waits may have become free to go."""
+        return self._answers
 
     def begin(self, ends: Iterable[End], now_ns: int) -> None:
         for end in self._both_ways(ends):
@@ -64,7 +68,7 @@ class Doubts:
     def give_up_on(self, leaf: str, now_ns: int) -> None:
         """It will not answer, so any of its moves may have been a failover."""
         self.begin([end for end, off in self._moves_off.items() if any(m.leaf == leaf for m in off)], now_ns)
-        self.has_answers |= bool(self._awaited)
+        self._answers += bool(self._awaited)
         self._awaited = {moves for moves in self._awaited if moves.leaf != leaf}
 
     def moved_off(self, leaf: str, ends: Iterable[End], now_ns: int) -> None:
@@ -77,17 +81,19 @@ class Doubts:
 
     def _counted(self, moves: _Moves, failovers: int, now_ns: int) -> None:
         self._failovers[moves.leaf] = failovers
-        self.has_answers |= moves in self._awaited
+        self._answers += moves in self._awaited
         self._awaited.discard(moves)
         left = [end for end in moves.left if moves in self._moves_off.get(end, ())]
         if failovers != moves.failovers:
             self.begin(left, now_ns)
             self.check(left, is_new=False)
             self.ask(now_ns)
-            return
-        for end in left:
-            self._moves_off[end].discard(moves)
-        self.crossed([end for end in left if not self._moves_off[end]], now_ns)
+        else:
+            for end in left:
+                self._moves_off[end].discard(moves)
+            self.crossed([end for end in left if not self._moves_off[end]], now_ns)
+        if not self._awaited:
+            self._on_answered(now_ns)
 
     def crossed(self, ends: Iterable[End], sent_ns: int) -> None:
         """A frame that was sent at this time has come through."""
@@ -96,17 +102,16 @@ class Doubts:
                 del self.since_ns[end]
                 self._answer_by_ns.pop(end, None)
                 self._moves_off.pop(end, None)
-                self.has_answers |= end in self._probed or bool(self._awaited)
-                self._cabling.changed |= end in self._silent
+                self._answers += end in self._probed or bool(self._awaited)
                 self._probed.discard(end)
-                self._silent.discard(end)
+                self._cabling.readmit(end)
 
-    def hear(self, end: End, frame: bytes, now_ns: int) -> None:
+    def hear(self, end: End, hello: Hello, now_ns: int) -> None:
         """An LLDP frame has come in."""
-        if not self.since_ns or not (hello := self._prober.decode(frame)):
+        if not self.since_ns:
             return
         if hello.sender[1] == NO_PORT:
-            due_ns = now_ns + max(0, self._cabling.patience_ns - self._cabling.round_trip_ns)
+            due_ns = now_ns + max(0, self._view.timeouts.answer_ns() - self._view.timeouts.round_trip_ns)
             for each in self._probed.intersection(self._echoes.pop((end[0], hello.sent_ns), [])):
                 self._answer_by_ns[each], self.due_ns = due_ns, min(self.due_ns, due_ns)
         elif hello.entered_at is None:
@@ -128,17 +133,13 @@ class Doubts:
         self._probed.update(firm)
         return bool(firm or moves & self._awaited)
 
-    @property
-    def awaits_leaves(self) -> bool:
-        """Whether a route waits for a leaf to say why a TTP link moved."""
-        return bool(self._awaited)
-
     def ask(self, now_ns: int) -> None:
         """Send the questions and probes that have gathered."""
         unasked, self._unasked = self._unasked, {}
         for leaf, moves in unasked.items():
             if any(end in self._moves_off for end in moves.left):
-                self._count_failovers(leaf, partial(self._counted, moves))
+                failover = self._view.pipeline.events["MOVE_FAILOVER"]
+                self._outbox.count(leaf, "events", failover, partial(self._counted, moves))
             else:
                 self._awaited.discard(moves)
         unsent, self._unsent = self._unsent, []
@@ -153,7 +154,7 @@ class Doubts:
             if online:
                 askers.setdefault(online[0], []).append(end)
         for switch in sorted(offline):
-            self._cabling.probe_through(switch, now_ns)
+            self._cables.probe_through(switch, now_ns)
         for switch, ends in askers.items():
             self._echoes.setdefault((switch, now_ns), []).extend(ends)
             self._prober.echo(switch, now_ns)
@@ -161,20 +162,12 @@ class Doubts:
     def tick(self, now_ns: int) -> None:
         for end in sorted(end for end, due_ns in self._answer_by_ns.items() if due_ns <= now_ns):
             del self._answer_by_ns[end]
-            if self._silent.isdisjoint(self._both_ways([end])):
+            if not any(map(self._cabling.is_left_out, self._both_ways([end]))):
                 what = f"{self._cabling.ports[end].name} is left out of plans"
-                self._decisions.add(now_ns, "doubt", what, "no frame has crossed it of late, nor has a probe")
-            self._silent.add(end)
-            self._cabling.changed = True
+                why = "no frame has crossed it of late, nor has a probe"
+                self._view.decisions.add(now_ns, "doubt", what, why)
+            self._cabling.leave_out(end)
         self.due_ns = min(self._answer_by_ns.values(), default=NEVER)
-
-    def fabric(self) -> Fabric:
-        """The cables that plans may use."""
-        graph = self._cabling.graph()
-        graph.remove_edges_from(
-            [edge for edge in graph.edges(keys=True) if (edge[0], edge[2]) in self._silent]
-        )
-        return Fabric(graph)
 
     def _both_ways(self, ends: Iterable[End]) -> list[End]:
         ports = filter(None, map(self._cabling.ports.get, ends))

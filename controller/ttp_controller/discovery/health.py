@@ -5,15 +5,18 @@ went first. The port's count of bytes decides: a healthy port sends at its full 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 from typing import NamedTuple
 
-from ttp_controller.decisions import Decisions
+from ttp_controller.pipeline import Reading
+from ttp_controller.requests import Outbox
 from ttp_controller.telemetry.reports import Hop
-from ttp_controller.timing import FRAME_BYTES, HEARTBEAT_NS, NEVER, SECOND, US, Timing
+from ttp_controller.timing import FRAME_BYTES, HEARTBEAT_NS, NEVER, SECOND, US
+from ttp_controller.view.network import View
 from ttp_controller.view.port import Port
+from ttpoe.wire import WIRE_OVERHEAD_BYTES
 
 LOST_FRAMES, LOST_SHARE = 3, 0.001
 HOLD_DOWN_CHECKS, HOLD_DOWN_QUEUES = 25, 5
@@ -27,15 +30,6 @@ BACKLOG_SAMPLES, BACKLOG_WAITS, BACKLOG_FRAMES = 5, 3, 2
 SLOWDOWN = 1.6
 """ACKs take a tenth of a healthy cable, and IP's frames are 1.4 times as long as TTP's."""
 KEPT_READINGS = 8
-
-
-class Sample(NamedTuple):
-    """A sampled frame's passage through one port."""
-
-    port: Port
-    hop: Hop
-    left_ns: int
-    """When its report would have come, had it waited at no later port."""
 
 
 class _Reading(NamedTuple):
@@ -75,8 +69,10 @@ class _Record:
 
 
 class Health:
-    def __init__(self, timing: Timing, decisions: Decisions) -> None:
-        self._timing, self._decisions = timing, decisions
+    def __init__(self, view: View, outbox: Outbox) -> None:
+        self._view, self._outbox, self._decisions, timing = view, outbox, view.decisions, view.timing
+        self._metered_ns: dict[str, int] = {}
+        """When each switch was last asked what all its ports have sent."""
         self._records: defaultdict[Port, _Record] = defaultdict(_Record)
         self._backlogs: dict[Port, _Backlog] = {}
         self._first_hold_ns = round(
@@ -84,8 +80,8 @@ class Health:
         )
         self._longest_hold_ns = round(max(LONGEST_HOLD_DOWN_NS, LONGEST_HOLD_DOWN_QUEUES * timing.queue_ns))
 
-    def counted(self, port: Port, sent: int, received: int, now_ns: int) -> bool:
-        """Returns whether the cable is now avoided. Frames are counted after the queue, so not its drops."""
+    def counted(self, port: Port, sent: int, received: int, now_ns: int) -> None:
+        """Frames are counted after the queue, so not its drops."""
         record = self._records[port]
         port.lost_frames += sent - received
         record.sent_frames += sent
@@ -97,15 +93,20 @@ class Health:
         if is_lossy or record.sent_frames >= LOST_FRAMES / LOST_SHARE:
             record.loss_relapses = min(record.loss_relapses + 1, 16) if is_lossy else 0
             record.sent_frames = record.lost_frames = 0
-        return is_lossy
 
-    def sampled(self, samples: Iterable[Sample], base_us: int, gap_ns: int, now_ns: int) -> list[Port]:
-        """Returns the ports that have become suspects. `sent` must be told their counts.
-
-        `base_us` is a delay that is no cable's fault. A backlog ends after `gap_ns` with no sample.
-        """
-        suspects = []
-        for port, hop, left_ns in samples:
+    def observe(self, hops: Sequence[Hop], now_ns: int) -> None:
+        """Follow the backlogs on a report's path, and read the count of each port that becomes a suspect."""
+        view = self._view
+        # A delay that is no cable's fault.
+        base_us = max(min([hop.latency_us for hop in hops]), view.timeouts.lateness_ns // US)
+        gap_ns = 2 * view.traffic.sample_ns  # a backlog ends after this long with no sample
+        entered_ns = now_ns - hops[-1].latency_us * US
+        for hop in hops[-2::-1]:
+            # When the report would have come, had its frame waited at no later port.
+            left_ns, entered_ns = entered_ns, entered_ns - hop.latency_us * US
+            port = view.cabling.ports.get((view.name_of.get(hop.node, ""), hop.egress_port))
+            if port is None:
+                continue
             backlog = self._backlogs.get(port)
             if backlog and now_ns - backlog.seen_ns > gap_ns + backlog.longest_us * US:
                 backlog = None
@@ -117,16 +118,29 @@ class Health:
                 backlog = self._backlogs[port] = _Backlog(hop.queue, now_ns)
             backlog.seen_ns = now_ns
             if is_long and self._extend(port, backlog, wait_us, hop.queue_frames, left_ns):
-                suspects.append(port)
-        return suspects
+                self._meter(port.end[0], [port], now_ns)
 
-    def sent(self, port: Port, sent_bytes: int, asked_ns: int, now_ns: int) -> bool:
-        """A reading of all that a port has put on its cable. Returns whether the cable is now avoided."""
+    def keep_metered(self, switch: str, is_busy: bool, now_ns: int) -> None:
+        """A slow cable is told by what it sent since before its backlog, so that must have been read."""
+        last_ns = self._metered_ns.get(switch)
+        if last_ns is None or (is_busy and now_ns - last_ns > self._view.timeouts.check_ns // 2):
+            self._metered_ns[switch] = now_ns
+            self._meter(switch, [p for p in self._view.cabling.ports_of[switch] if not p.reserved], now_ns)
+
+    def _meter(self, switch: str, ports: Iterable[Port], asked_ns: int) -> None:
+        def answered(readings: Iterable[Reading], now_ns: int) -> None:
+            for _, number, frames, sent_bytes in readings:
+                port = self._view.cabling.ports[switch, number]
+                self._sent(port, sent_bytes + WIRE_OVERHEAD_BYTES * frames, asked_ns, now_ns)
+
+        self._outbox.read_counters(switch, [("port_sent", port.end[1]) for port in ports], answered)
+
+    def _sent(self, port: Port, sent_bytes: int, asked_ns: int, now_ns: int) -> None:
+        """A reading of all that a port has put on its cable."""
         record = self._records[port]
         if record.readings and sent_bytes < record.readings[-1].sent_bytes:  # its switch has rebooted
             record.readings.clear()
         suspicion, record.suspicion = record.suspicion, None
-        is_news = False
         if suspicion and port.up:
             from_ns, until_ns = suspicion.busy_from_ns, min(suspicion.busy_until_ns, asked_ns)
             shares = [
@@ -135,12 +149,11 @@ class Health:
                 if max(from_ns, read_ns) < (from_ns + until_ns) / 2
             ]
             if shares and min(shares) * SLOWDOWN < 1:
-                is_news = self._convict(port, suspicion, min(shares), now_ns)
+                self._convict(port, suspicion, min(shares), now_ns)
         record.readings.append(_Reading(now_ns, sent_bytes))
-        return is_news
 
     def release(self, port: Port, now_ns: int) -> None:
-        port.fault, port.held_until_ns = "", 0
+        self._view.cabling.release(port)
         self._decisions.add(now_ns, "cable", f"{port.name} is used again", "its hold-down is over")
 
     def _extend(self, port: Port, backlog: _Backlog, wait_us: int, depth_frames: int, left_ns: int) -> bool:
@@ -189,9 +202,9 @@ class Health:
         # Samples can miss a queue's peak, so a narrow result needs a second.
         return record.is_doubtful and (was_doubtful or slowdown >= 2 * SLOWDOWN)
 
-    def _convict(self, port: Port, backlog: _Backlog, share: float, now_ns: int) -> bool:
-        record, is_news = self._records[port], not port.fault
-        if is_news:
+    def _convict(self, port: Port, backlog: _Backlog, share: float, now_ns: int) -> None:
+        record = self._records[port]
+        if not port.fault:
             relapsed = record.slow_until_ns and now_ns - record.slow_until_ns < self._longest_hold_ns
             record.slow_relapses = min(record.slow_relapses + 1, 16) if relapsed else 0
             why = (
@@ -202,11 +215,10 @@ class Health:
         # With no other path it is still in use, and stays slow for as long as it is seen to be.
         port.held_until_ns = max(port.held_until_ns, now_ns + self._first_hold_ns)
         record.slow_until_ns = port.held_until_ns
-        return is_news
 
     def _avoid(self, port: Port, fault: str, relapses: int, why: str, now_ns: int) -> None:
         hold_ns = min(self._first_hold_ns << relapses, self._longest_hold_ns)
-        port.fault, port.held_until_ns = fault, now_ns + hold_ns
+        self._view.cabling.hold_down(port, fault, now_ns + hold_ns)
         what = f"{port.name} is avoided for {hold_ns / 1e9:g} s"
         self._decisions.add(now_ns, "cable", what, why, port.end, fault)
 

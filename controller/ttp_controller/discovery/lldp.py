@@ -4,16 +4,16 @@ import hashlib
 import hmac
 import secrets
 import struct
-from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ttp_controller.config import End
+from ttp_controller.requests import Outbox
+from ttp_controller.view.network import View
 from ttpoe.fabric import TAG_ETHERTYPE
-from ttpoe.wire import CONTROLLER_MAC
 
 NO_PORT = 0
 """No switch has a port of this number."""
-_ETHERNET = bytes.fromhex("0180c200000e") + CONTROLLER_MAC + b"\x88\xcc"
+_NEAREST_BRIDGE, _LLDP_ETHERTYPE = bytes.fromhex("0180c200000e"), b"\x88\xcc"
 # Chassis and port (both "locally assigned"), a time to live, and our own TLV. lldp_t in headers.p4 ends
 # with frames_sent, which the switch fills in.
 _CHASSIS, _PORT, _TTL, _OWN = (
@@ -36,24 +36,22 @@ class Hello(NamedTuple):
 
 
 class Prober:
-    """`send(end, frame, as_received)` puts a frame out of a port, or in by it."""
-
-    def __init__(self, node_of: Mapping[str, int], send: Callable[[End, bytes, bool], None]) -> None:
-        self._node_of, self._send = node_of, send
-        self._name_of = {node: name for name, node in node_of.items()}
+    def __init__(self, view: View, outbox: Outbox) -> None:
+        self._node_of, self._name_of, self._send = view.node_of, view.name_of, outbox.send
+        self._ethernet = _NEAREST_BRIDGE + view.pipeline.controller_mac + _LLDP_ETHERTYPE
         self._secret = secrets.token_bytes(16)
 
     def probe(self, end: End, now_ns: int) -> None:
-        self._send(end, self._encode(end, now_ns), False)
+        self._send(end, self._encode(end, now_ns))
 
     def echo(self, switch: str, now_ns: int) -> None:
         """It goes through the switch's pipeline and straight back, over no cable."""
-        self._send((switch, NO_PORT), self._encode((switch, NO_PORT), now_ns), True)
+        self._send((switch, NO_PORT), self._encode((switch, NO_PORT), now_ns), as_received=True)
 
     def probe_through(self, end: End, onward_port: int, now_ns: int) -> None:
         """The switch behind `end` is to send it out of `onward_port`."""
         frame = self._encode(end, now_ns, tagged=True)
-        self._send(end, _TAG.pack(frame[:12], TAG_ETHERTYPE, 0, onward_port) + frame[12:], False)
+        self._send(end, _TAG.pack(frame[:12], TAG_ETHERTYPE, 0, onward_port) + frame[12:])
 
     def decode(self, frame: bytes) -> Hello | None:
         """None unless this controller made the frame."""
@@ -71,7 +69,7 @@ class Prober:
     def _encode(self, end: End, now_ns: int, tagged: bool = False) -> bytes:
         node, port = self._node_of[end[0]], end[1]
         token = self._token(node, port, now_ns, tagged)
-        return _LAYOUT.pack(_ETHERNET, _CHASSIS, node, _PORT, port, _TTL, _OWN, 0, now_ns, token)
+        return _LAYOUT.pack(self._ethernet, _CHASSIS, node, _PORT, port, _TTL, _OWN, 0, now_ns, token)
 
     def _token(self, node: int, port: int, sent_ns: int, tagged: bool) -> bytes:
         text = b"%d %d %d %d" % (node, port, sent_ns, tagged)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MAX_CABLES = 6
+"""Of a route. The search is compiled for this many, so `Pipeline` refuses P4 whose route_t differs."""
 ACK_SHARE = 0.08
 UNREACHABLE = MAX_CABLES + 1
 NONE = -1

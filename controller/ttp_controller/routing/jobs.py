@@ -24,8 +24,12 @@ class Jobs:
     def __init__(self) -> None:
         self._by_name: dict[str, Job] = {}
         self.hosts: set[int] = set()
-        self.version = 0
+        self._revision = 0
+
+    @property
+    def revision(self) -> int:
         """It rises with each change, to the jobs or to their hosts."""
+        return self._revision
 
     def __iter__(self) -> Iterator[Job]:
         return iter(sorted(self._by_name.values(), key=lambda job: (job.rank, job.name)))
@@ -37,12 +41,12 @@ class Jobs:
             rank = 1 + max((job.rank for job in self._by_name.values()), default=0)
             self._by_name[name] = Job(rank, name, [list(phase) for phase in phases])
         self.hosts = _hosts_of(self._by_name.values())
-        self.version += 1
+        self._revision += 1
 
     def follow_hosts(self, macs: set[int]) -> bool:
         """These addresses have come, gone or moved. Returns whether any is a job's."""
         concerned = not self.hosts.isdisjoint(macs)
-        self.version += concerned
+        self._revision += concerned
         return concerned
 
     def merge(self, part: Job) -> None:
@@ -52,7 +56,7 @@ class Jobs:
         for phase, transfers in zip(phases, part.phases, strict=False):
             phase += transfers
         self.hosts |= _hosts_of([part])
-        self.version += 1
+        self._revision += 1
 
 
 def _hosts_of(jobs: Iterable[Job]) -> set[int]:

@@ -3,15 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ttp_controller.config import ConfigError, End
-from ttp_controller.decisions import Decisions
-from ttp_controller.discovery.cabling import Cabling
-from ttp_controller.discovery.hosts import Hosts
-from ttp_controller.placement import Demand, Fabric, Route, estimate_demands, measure, place
+from ttp_controller.config import End
+from ttp_controller.placement import Demand, Fabric, Route, estimate_demands, measure
 from ttp_controller.routing.jobs import Job, Jobs, Transfer
-from ttp_controller.routing.policy import Policy
 from ttp_controller.telemetry.reports import LinkKey
-from ttp_controller.telemetry.traffic import Link, Traffic, link_name
+from ttp_controller.telemetry.traffic import Link, link_name
+from ttp_controller.view.network import Changes, View
 
 MOUSE_SHARE = 1 / 32
 """A TTP link that sent less than this share of what another sent at the same host is left to the switches."""
@@ -20,23 +17,25 @@ UNSEEN_BYTES = 64_000
 NEARLY_FULL = 0.95
 LOGGED_MOVES = 16
 
+PlaceFunction = Callable[[Fabric, Sequence[Demand], int], Sequence[Route | None]]
+"""A policy's `place`, which is told the time too."""
+InDoubt = Callable[[list[End], bool], bool]
+"""Whether a route over these cables must wait. It is told too whether the route is new."""
+
 
 class Planner:
     def __init__(
-        self, policy: Policy, cabling: Cabling, hosts: Hosts, traffic: Traffic, decisions: Decisions
+        self, view: View, policy: PlaceFunction, is_in_doubt: InDoubt, work: defaultdict[str, int]
     ) -> None:
-        self.policy = policy
-        self.outlives_policy = False
-        """Whether `place` stands in for a policy that fails. Otherwise the policy's error is raised."""
-        self.fabric = Fabric(cabling.graph())
+        self._view, self._policy, self._is_in_doubt, self._work = view, policy, is_in_doubt, work
+        self._cabling, self._hosts, self._traffic = view.cabling, view.hosts, view.traffic
+        self._decisions = view.decisions
+        self.fabric = Fabric(view.cabling.graph())
         self.placements: dict[LinkKey, Route] = {}
         self.withheld: dict[LinkKey, Route] = {}
         """Planned, but not placed until the cables on the way are known to be alive."""
-        self.is_in_doubt: Callable[[list[End], bool], bool] = lambda _cables, _is_new: False
-        self.changed = False
-        self.work: defaultdict[str, int] = defaultdict(int)
+        self._moves = 0
         self.job_of: dict[LinkKey, str] = {}
-        self._cabling, self._hosts, self._traffic, self._decisions = cabling, hosts, traffic, decisions
         self.jobs = Jobs()
         self._recalled = False
         """The jobs were placed by an earlier controller, whose placements stand."""
@@ -46,6 +45,11 @@ class Planner:
         """The TTP links of the latest plan that was made from reports."""
         self._planned_ns = 0
         self._was_perfect = True
+
+    @property
+    def revision(self) -> int:
+        """It rises with each change to the placements or the jobs."""
+        return self._moves + self.jobs.revision
 
     def declare(self, job: str, phases: Sequence[Sequence[Transfer]], now_ns: int) -> None:
         """No phases withdraws the job."""
@@ -61,33 +65,34 @@ class Planner:
         self._release(released)
         self.job_of = {key: owner for key, owner in self.job_of.items() if owner != job}
         self.jobs.declare(job, [])
-        self.changed = True
         return bool(released)
 
     def recall(self, part: Job) -> None:
-        """Some of a job that an earlier controller was told of. `refresh` must follow."""
+        """Some of a job that an earlier controller was told of."""
         self.jobs.merge(part)
         self._recalled = True
 
-    def refresh(self, fabric: Fabric, now_ns: int) -> None:
-        """Cables have changed."""
-        self.fabric = fabric
+    def follow(self, changes: Changes, now_ns: int) -> None:
+        """Plan anew whatever these concern. Most addresses that come or go are in no plan."""
+        macs = {mac for mac, _ in changes.hosts}
+        concerns_jobs = self.jobs.follow_hosts(macs)
+        if changes.cables:
+            self.fabric = Fabric(self._cabling.plannable())
+        if changes.cables or concerns_jobs:
+            self._replan(now_ns)
+        elif not self._placed_hosts.isdisjoint(macs):
+            own = [key for key in self.placements if key.src in macs or key.dst in macs]
+            stale = {key for key in own if not self._leads(key, self.placements[key])}
+            self._release(stale)
+            self._together = {key: None for key in self._together if key not in stale}
+
+    def _replan(self, now_ns: int) -> None:
         stranded = [key for key, link in self._traffic.active.items() if not self._leads(key, link.route)]
         self.withheld = {}  # they are planned again below
         self._release([key for key, route in self.placements.items() if not self._leads(key, route)])
         self._placed_hosts = {mac for key in self.placements for mac in (key.src, key.dst)}
         self._place_jobs(now_ns)
         self._place_together([*self._together, *stranded], "the fabric changed", now_ns)
-
-    def follow_hosts(self, macs: set[int], now_ns: int) -> None:
-        """These addresses have come, gone or moved. Most are in no plan."""
-        if not self.jobs.hosts.isdisjoint(macs):
-            self.refresh(self.fabric, now_ns)
-        elif not self._placed_hosts.isdisjoint(macs):
-            own = [key for key in self.placements if key.src in macs or key.dst in macs]
-            stale = {key for key in own if not self._leads(key, self.placements[key])}
-            self._release(stale)
-            self._together = {key: None for key in self._together if key not in stale}
 
     def consider_step(self, links: Sequence[Link], now_ns: int) -> None:
         """These sent between two pauses of the whole fabric, and a training job will send them again."""
@@ -98,7 +103,7 @@ class Planner:
     def consider_active(self, now_ns: int) -> None:
         """Place what will still be sending, or sending again, when the writes arrive."""
         traffic = self._traffic
-        young_ns = self._cabling.round_trip_ns - traffic.sample_ns
+        young_ns = self._view.timeouts.round_trip_ns - traffic.sample_ns
         lasting = [
             link
             for link in traffic.active.values()
@@ -107,7 +112,9 @@ class Planner:
         keys = _without_mice(lasting)
         if all(key in self._together for key in keys):
             # Fewer links may fit better, but those that finished first are likely to be back soon.
-            lately = now_ns - self._planned_ns < 8 * max(traffic.silence_ns, self._cabling.round_trip_ns)
+            lately = now_ns - self._planned_ns < 8 * max(
+                traffic.silence_ns, self._view.timeouts.round_trip_ns
+            )
             if self._was_perfect or lately or len(keys) in (0, len(self._together)):
                 return
         self._place_together(keys, "they keep sending", now_ns)
@@ -122,13 +129,14 @@ class Planner:
     def _offer(self, key: LinkKey, route: Route) -> None:
         switches = self._cabling.switches_on(self._hosts.by_mac[key.src].end[0], route)
         is_new = self.withheld.pop(key, None) != route
-        is_in_doubt = self.is_in_doubt(list(zip(switches, route, strict=False)), is_new)
+        is_in_doubt = self._is_in_doubt(list(zip(switches, route, strict=False)), is_new)
         if self.placements.get(key) == route:
             return
         if is_in_doubt:
             self.withheld[key] = route
         else:
-            self.placements[key], self.changed = route, True
+            self.placements[key] = route
+            self._moves += 1
             self._placed_hosts.update((key.src, key.dst))
 
     def forget_silent(self) -> None:
@@ -140,7 +148,7 @@ class Planner:
     def _release(self, keys: Iterable[LinkKey]) -> None:
         for key in keys:
             self.withheld.pop(key, None)
-            self.changed |= self.placements.pop(key, None) is not None
+            self._moves += self.placements.pop(key, None) is not None
 
     def _place_jobs(self, now_ns: int) -> None:
         # Jobs run side by side and a job's phases one after another, so each phase is placed around the
@@ -168,7 +176,7 @@ class Planner:
     ) -> bool:
         """Returns whether every TTP link got what its hosts can send."""
         demands = self._demands(volumes, fixed)
-        self.work["links_checked"] += len(volumes)
+        self._work["links_checked"] += len(volumes)
         if all(demand.fixed and demand.route for demand in demands.values()):
             return True
         asked = list(demands.values())
@@ -204,17 +212,11 @@ class Planner:
 
     def _routes(self, demands: Sequence[Demand], now_ns: int) -> Sequence[Route | None]:
         steps = self.fabric.search_steps
-        try:
-            return self.policy(self.fabric, demands)
-        except ConfigError as error:
-            if not self.outlives_policy:
-                raise
-            self._decisions.add(now_ns, "routing", "the built-in policy makes this plan", str(error))
-            return place(self.fabric, demands)
-        finally:
-            self.work["plans"] += 1
-            self.work["demands"] += len(demands)
-            self.work["search_steps"] += self.fabric.search_steps - steps
+        routes = self._policy(self.fabric, demands, now_ns)
+        self._work["plans"] += 1
+        self._work["demands"] += len(demands)
+        self._work["search_steps"] += self.fabric.search_steps - steps
+        return routes
 
     def _demands(
         self, volumes: Mapping[LinkKey, float], fixed: Mapping[LinkKey, object]

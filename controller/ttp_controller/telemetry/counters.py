@@ -1,13 +1,10 @@
 """The latest readings of the switches' counters."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from finsy.proto import p4r
-
-from ttp_controller.pipeline import Pipeline
-from ttp_controller.requests import Read
+from ttp_controller.pipeline import Pipeline, Reading
 from ttp_controller.timing import SECOND
 
 
@@ -37,26 +34,21 @@ class SwitchCounts:
 
 class Counters:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
         self._drop_names = {number: name for name, number in pipeline.drops.items()}
         self._event_names = {number: name for name, number in pipeline.events.items()}
         self.of: defaultdict[str, SwitchCounts] = defaultdict(SwitchCounts)
 
-    def read(self, switch: str, ports: Iterable[int]) -> Read:
-        counter = self._pipeline.counter
+    def cells(self, ports: Iterable[int]) -> list[tuple[str, int]]:
+        """All that `note` takes of one switch."""
         # Sent before queued, so that a frame passing between the two readings can't hide a drop.
-        entities = [
-            counter(name, port) for port in ports for name in ("port_received", "port_sent", "port_queued")
-        ]
-        entities += [counter("drops", number) for number in self._drop_names]
-        entities += [counter("events", number) for number in self._event_names]
-        return Read(switch, entities, lambda answer, now_ns: self._note(self.of[switch], answer, now_ns))
+        cells = [(name, port) for port in ports for name in ("port_received", "port_sent", "port_queued")]
+        cells += [("drops", number) for number in self._drop_names]
+        return cells + [("events", number) for number in self._event_names]
 
-    def _note(self, counts: SwitchCounts, entities: Sequence[p4r.Entity], now_ns: int) -> None:
-        for entity in entities:
-            entry = entity.counter_entry
-            index, frames = entry.index.index, entry.data.packet_count
-            match self._pipeline.counter_name(entry):
+    def note(self, switch: str, readings: Iterable[Reading], now_ns: int) -> None:
+        counts = self.of[switch]
+        for counter, index, frames, sent_bytes in readings:
+            match counter:
                 case "drops":
                     counts.drops[self._drop_names[index]] = frames
                 case "events":
@@ -66,10 +58,8 @@ class Counters:
                 case "port_queued":
                     counts.ports[index].queued_frames = frames
                 case _:
-                    port = counts.ports[index]
-                    sent_bits = 8 * max(0, entry.data.byte_count - port.sent_bytes)
-                    port.rate_bps = (
-                        sent_bits * SECOND / max(1, now_ns - counts.read_ns) if counts.read_ns else 0
-                    )
-                    port.sent_frames, port.sent_bytes = frames, entry.data.byte_count
+                    port, elapsed_ns = counts.ports[index], max(1, now_ns - counts.read_ns)
+                    sent_bits = 8 * max(0, sent_bytes - port.sent_bytes)
+                    port.rate_bps = sent_bits * SECOND / elapsed_ns if counts.read_ns else 0
+                    port.sent_frames, port.sent_bytes = frames, sent_bytes
         counts.read_ns = now_ns

@@ -21,7 +21,6 @@ class Thresholds:
         self._options = options
         self._decisions = decisions
         self.shallow = False
-        self.changed = False
         self._bursts = self._waited = 0
 
     def ramp(self, port: PortSpec, shallow: bool) -> tuple[int, int, int]:
@@ -40,6 +39,6 @@ class Thresholds:
         self._bursts = self._waited = 0
         shallow = share > (RAISE_BELOW if self.shallow else LOWER_ABOVE)
         if shallow != self.shallow and not self._options.ecn_frames:
-            self.shallow, self.changed = shallow, True
+            self.shallow = shallow
             what = f"ECN thresholds {'lowered' if shallow else 'raised'}"
             self._decisions.add(now_ns, "threshold", what, f"{share:.0%} of transfers began behind a queue")

@@ -1,4 +1,11 @@
-"""What the controller knows of one port, and of the direction of its cable that leaves by it."""
+"""What the controller knows of one port, and of the direction of its cable that leaves by it.
+
+Discovery moves a port between five phases:
+
+    UNEXPLORED --unanswered--> EDGE <--abandoned-- DOWN <--unanswered, replugged-- UP
+    UNEXPLORED, EDGE --vouched for--> EXPECTED --unanswered--> DOWN --reconnected--> EXPECTED
+    any phase --crossed--> UP
+"""
 
 import enum
 from dataclasses import dataclass

@@ -17,7 +17,7 @@ LONGEST_FRAME = 2
 MUTE_FRAMES = 100
 
 
-class Patience:
+class Timeouts:
     def __init__(self, timing: Timing) -> None:
         self._queue_ns = round(max(timing.queue_ns, LEAST_CONTROL_FRAMES * timing.frame_ns))
         """The longest wait in the queue that LLDP shares with ACKs."""

@@ -1,0 +1,18 @@
+"""All that routing has decided."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from ttp_controller.config import End
+from ttp_controller.placement import Route
+from ttp_controller.routing.paths import PathList
+from ttp_controller.telemetry.reports import LinkKey
+
+
+class Plan(NamedTuple):
+    placements: Mapping[LinkKey, Route]
+    path_lists: Mapping[str, Mapping[int, PathList]]
+    """From each leaf, by the destination's node id."""
+    flooded: Collection[End]
+    """The ports between switches that floods take."""
+    first_path_numbers: Mapping[str, int]

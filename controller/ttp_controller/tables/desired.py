@@ -1,0 +1,46 @@
+"""Which tables a decision concerns, so that only those are worked out and compared."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from ttp_controller.pipeline import Tables
+from ttp_controller.routing.plan import Plan
+from ttp_controller.tables import entries
+from ttp_controller.view.network import View
+
+
+class Scope(NamedTuple):
+    """What has changed since the last writes."""
+
+    fresh: Collection[str]
+    """These switches have just been read, and need everything."""
+    paths: bool
+    leaves: Collection[str]
+    """Those where addresses have come or gone."""
+    routing: bool
+    thresholds: bool
+
+
+def desired_tables(
+    view: View,
+    plan: Plan,
+    hosts: entries.HostEntries,
+    job_metadata: Mapping[str, bytes],
+    installed: Mapping[str, Tables],
+    scope: Scope,
+) -> Iterator[tuple[str, Tables]]:
+    """For each switch of `installed`, the tables that may have to change, as they should be."""
+    routing = entries.routing_tables(view, plan, job_metadata) if scope.routing or scope.fresh else {}
+    for switch in installed:
+        is_fresh, tables = switch in scope.fresh, dict(routing.get(switch, {}))
+        if is_fresh:
+            tables.update(entries.meter_tables(view, switch))
+        if is_fresh or scope.thresholds:
+            tables["thresholds"] = entries.threshold_entries(view, switch, view.thresholds.shallow)
+        if is_fresh or scope.paths or switch in scope.leaves:
+            tables.update(entries.port_tables(view, plan, switch))
+            tables.update(entries.host_tables(view, plan, hosts, switch, installed[switch]))
+        elif scope.leaves and switch in view.hosts.leaves:
+            tables["hosts"] = hosts.located
+        if tables:
+            yield switch, tables
