@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ttp_input import units
 from ttp_input.errors import InputError, shown, unknown
-from ttp_input.places import Keys, line_of
 from ttp_input.text import read_text
+
+if TYPE_CHECKING:
+    from ttp_input.places import Keys
 
 FORMAT_VERSION = 1
 MAX_TOML_BYTES = 16_000_000
@@ -61,6 +62,8 @@ class Table:
     def error(self, cause: str, key: str | None = None) -> InputError:
         if self._source is None:
             return InputError(cause)
+        from ttp_input.places import line_of
+
         keys = (*self._keys, self._spelling[key]) if key in self._spelling else self._keys
         return InputError(cause, self._source.path, line_of(self._source.text, keys))
 
@@ -119,6 +122,8 @@ class Table:
 
 
 def read_toml(path: Path) -> Table:
+    import tomllib  # every command imports this module, and few read TOML
+
     text = read_text(path, MAX_TOML_BYTES)
     try:
         table = Table(tomllib.loads(text), Source(path, text))

@@ -88,7 +88,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 # fmt: off
-@dataclass(eq=False, repr=False)
+@dataclass(init=False, eq=False, repr=False)
 class Inputs:
     """What `prepare` makes a Scenario's topology and faults from. It reads the topology itself."""
 
@@ -103,7 +103,7 @@ class Inputs:
         "repaired within two ideal step times.")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, init=False, eq=False, repr=False, kw_only=True)
 class Settings:
     """Scenario inherits these. A key is its field's name without `_s` or `_bytes`."""
 
@@ -135,7 +135,7 @@ class Settings:
         "The folder where `ttpfabric build` left a P4 program.", unset="the built-in one", of_fabric=True)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(init=False, eq=False, repr=False)
 class ControllerSettings:
     """Each goes to the field of the controller's Options that has its name."""
 
