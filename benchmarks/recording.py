@@ -15,10 +15,10 @@ from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
 from ttp_lab.dashboard.replay import Replay
 from ttp_lab.garbage import collected_apart
+from ttp_lab.results import readings
 from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
 from ttp_lab.runner.targets import prepare
-from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
@@ -41,7 +41,7 @@ class Times(NamedTuple):
 
 @collected_apart()
 def timed(scenario: Scenario, folder: Path | None) -> Times:
-    for remembered in (reports._hop, reports._link, controller_config._hop_record):
+    for remembered in (reports._hop, reports._link, readings._hop_record):
         remembered.cache_clear()  # as in a new process
     start_s = time.process_time()
     fabric = SimFabric(scenario)

@@ -5,8 +5,6 @@ import math
 import time
 from dataclasses import replace
 
-import numpy as np
-
 from ttp_controller.placement import warm_up
 from ttp_input.errors import InputError
 from ttp_lab.flows import PS_PER_S
@@ -19,7 +17,7 @@ from ttp_lab.sim.core.records import HORIZON_PS
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.network import TOO_LONG
 from ttp_lab.sim.path_records import PathRecords
-from ttp_lab.sim.traffic import StepOutcome
+from ttp_lab.steps import NextStep, Steps
 from ttp_switch.records import NEVER
 
 
@@ -55,9 +53,9 @@ class Experiment:
     def __init__(self, fabric: SimFabric, observer: Observer) -> None:
         self._fabric, self._network, self._scenario = fabric, fabric.network, fabric.scenario
         self._observer = observer
-        self._outcomes: list[StepOutcome] = []
-        self._stops_ps: dict[int, int] = {}
-        self._errors = [] if fabric.boot() else ["the controller did not find every host and cable"]
+        self._steps = Steps(self._scenario)
+        if not fabric.boot():
+            self._steps.errors.append("the controller did not find every host and cable")
         fabric.take_events()
         self._traffic = fabric.connect(self._scenario.flows)
         if self._scenario.declare:
@@ -68,20 +66,17 @@ class Experiment:
         self._path_records = PathRecords(fabric.planes, observer.followed)
 
     def run(self) -> None:
-        scenario, traffic = self._scenario, self._traffic
-        for step in range(scenario.steps):
-            if self._errors:
-                return
-            if step:
-                self._fabric.timeline.run(traffic.last_event_ps + round(scenario.pause_s * PS_PER_S))
-            if step - 1 in self._stops_ps:
+        traffic = self._traffic
+        for step in self._steps:
+            if step.number:
+                self._fabric.timeline.run(step.earliest_ps)
+            if step.follows_stop:
                 self._reopen_links()
             self._run_step(step)
-            self._errors += traffic.problems()
-            if traffic.has_flows_left:
+            problems, is_stopped = traffic.problems(), traffic.has_flows_left
+            if is_stopped:
                 traffic.stop_step()
-                self._stops_ps[step] = self._network.now_ps
-            self._outcomes.append(traffic.outcome())
+            self._steps.record(traffic.outcome(), problems, traffic.last_event_ps, is_stopped)
 
     def _reopen_links(self) -> None:
         """Once the stopped step's frames have left the fabric."""
@@ -91,12 +86,11 @@ class Experiment:
         while self._traffic.is_opening:
             self._fabric.run_for(settings.base_rtt_ns * 1e-9)
 
-    def _run_step(self, step: int) -> None:
+    def _run_step(self, step: NextStep) -> None:
         fabric, network, traffic = self._fabric, self._network, self._traffic
         fabric.injector.busiest.start_counting()
-        for fault in self._scenario.faults:
-            if fault.step == step:
-                fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
+        for fault in step.faults:
+            fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
         traffic.start_step()
         is_done, delivered_bytes, progress_ps = False, 0, network.now_ps
         until_s = self._scenario.until_s
@@ -108,7 +102,7 @@ class Experiment:
                 stalled_ps = network.now_ps - progress_ps
                 stop_ps = network.now_ps + max(round(interval_s * PS_PER_S), stalled_ps // 8, 1)
             is_done = fabric.timeline.run(min(stop_ps, until_ps), lambda: not traffic.is_running)
-            sample = self._sample(step)
+            sample = self._sample(step.number)
             if (total_bytes := int(sample.delivered_bytes.sum())) > delivered_bytes:
                 delivered_bytes, progress_ps = total_bytes, network.now_ps
             self._observer.sample(sample)
@@ -131,25 +125,15 @@ class Experiment:
         )
 
     def measurements(self, setup_wall_s: float, run_wall_s: float) -> Measurements:
-        fabric, shape = self._fabric, (self._scenario.steps, len(self._scenario.flows))
-        start_ps, end_ps = np.full(shape, np.nan), np.full(shape, np.nan)
-        delivered_bytes, longest_stall_ps = np.zeros(shape, np.int64), np.zeros(shape)
-        for step, outcome in enumerate(self._outcomes):
-            start_ps[step], end_ps[step], delivered_bytes[step], longest_stall_ps[step], _ = outcome
-        counts = self._network.event_counts()
-        return Measurements(
-            start_s=(start_ps - self._origin_ps) / PS_PER_S,
-            end_s=(end_ps - self._origin_ps) / PS_PER_S,
-            delivered_bytes=delivered_bytes,
-            longest_stall_s=longest_stall_ps / PS_PER_S,
+        fabric, counts = self._fabric, self._network.event_counts()
+        return self._steps.measurements(
+            self._origin_ps,
             frames=fabric.frame_counts(),
             moves=fabric.moves(),
             setup_wall_s=setup_wall_s,
             run_wall_s=run_wall_s,
-            round_trips=[outcome.round_trips for outcome in self._outcomes],
             events=self._events,
-            errors=self._errors + self._network.problems(),
-            stops_s={step: (at_ps - self._origin_ps) / PS_PER_S for step, at_ps in self._stops_ps.items()},
+            errors=self._steps.errors + self._network.problems(),
             notes=self._notes(),
             details={
                 "boot_s": self._origin_ps / PS_PER_S,
@@ -165,4 +149,4 @@ class Experiment:
         if refusals := [refusal for plane in self._fabric.planes for refusal in plane.refusals]:
             notes.append(f"{len(refusals):,} P4Runtime messages were refused, first at {refusals[0]}")
         notes += slot_notes(self._network.event_counts(), self._fabric.program)
-        return notes + fault_notes(self._scenario, self._fabric.applied, not self._errors)
+        return notes + fault_notes(self._scenario, self._fabric.applied, not self._steps.errors)

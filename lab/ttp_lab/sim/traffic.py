@@ -1,13 +1,12 @@
 """Flows laid out for the engine, one step at a time."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ttp_lab.flows import Floats, Flows, Ints
+from ttp_lab.flows import Flows, Ints
 from ttp_lab.sim.core import engine
 from ttp_lab.sim.core.records import Flow, Start
 from ttp_lab.sim.network import Network, addresses
+from ttp_lab.steps import StepOutcome
 from ttp_native.memory import address_of, allocate
 from ttp_topologies.graph import host_mac
 from ttpoe.core.records import Failure
@@ -16,16 +15,6 @@ from ttpoe.planes import first_plane
 
 _UNSTARTED = -1
 _MOST_NAMED = 3
-
-
-class StepOutcome(NamedTuple):
-    """For each flow. A time is in picoseconds, and NaN if the flow never started or never ended."""
-
-    start_ps: Floats
-    end_ps: Floats
-    delivered_bytes: Ints
-    longest_stall_ps: Ints
-    round_trips: dict[str, Tally]
 
 
 class Traffic:

@@ -17,7 +17,7 @@ from ttp_input.errors import InputError
 from ttp_input.units import format_size
 from ttp_lab.errors import LiveError
 from ttp_lab.faults import Fault
-from ttp_lab.flows import PS_PER_S, Floats, Flows, Ints
+from ttp_lab.flows import PS_PER_S, Flows, Ints
 from ttp_lab.live.controller import control
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.network.capture import capturing, open_capture
@@ -30,7 +30,7 @@ from ttp_lab.results.measurements import FrameCounts, Measurements, Observer
 from ttp_lab.results.readings import fault_notes, moves_in, slot_notes
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario
-from ttpoe.latency import Histogram
+from ttp_lab.steps import NextStep, Steps
 from ttpoe.live import LinkError
 from ttpoe.nic import Counters
 
@@ -78,23 +78,18 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
     counts = [0] * len(program.constants("Event"))
     for name, now in (await asyncio.to_thread(_event_counts, fabric, program)).items():
         counts = np.add(counts, np.maximum(now - earlier_counts.get(name, 0), 0)).tolist()
-    watch = run.watch
+    watch, steps = run.watch, run.steps
     verdict = processor.judge(watch.uses, late_s, processor.usable_cores())
-    notes = fault_notes(scenario, watch.faults, is_complete=not run.errors)
+    notes = fault_notes(scenario, watch.faults, is_complete=not steps.errors)
     notes += slot_notes(counts, program)
-    return Measurements(
-        start_s=run.start_s - watch.origin_s,
-        end_s=run.end_s - watch.origin_s,
-        delivered_bytes=run.delivered_bytes,
-        longest_stall_s=run.longest_stall_s,
-        frames=_frame_counts(totals, earlier, was_stopped=bool(run.stops_s)),
+    return steps.measurements(
+        round(watch.origin_s * PS_PER_S),
+        frames=_frame_counts(totals, earlier, was_stopped=bool(steps.stops_ps)),
         moves=moves_in(counts, program),
         setup_wall_s=watch.origin_s - began_s,
         run_wall_s=ended_s - watch.origin_s,
-        round_trips=run.round_trips,
         events=sorted(watch.events, key=lambda event: event.time_s),
-        errors=watch.deaths + run.errors,
-        stops_s={step: stop_s - watch.origin_s for step, stop_s in run.stops_s.items()},
+        errors=watch.deaths + steps.errors,
         capture_failure=next((each.failure for each in captures if each.failure), None),
         notes=notes + [_limit_note(scenario)] * verdict.processor_limited,
         details=asdict(verdict),
@@ -114,31 +109,20 @@ class _Run:
         self._fabric, self._scenario, self._directions = fabric, scenario, directions
         self._flows = carried(scenario)
         self.watch = Watch(fabric, observer)
-        shape = scenario.steps, len(scenario.flows)
-        self.start_s: Floats = np.full(shape, np.nan)
-        self.end_s: Floats = np.full(shape, np.nan)
-        self.longest_stall_s: Floats = np.zeros(shape)
-        self.delivered_bytes: Ints = np.zeros(shape, np.int64)
-        self.round_trips: list[dict[str, Histogram]] = []
-        self.errors: list[str] = []
-        self.stops_s: dict[int, float] = {}
+        self.steps = Steps(scenario)
         self._injections: list[asyncio.Task[None]] = []
 
     async def all_steps(self, reopened: Callable[[], Awaitable[list[Direction]]]) -> None:
-        """Stops after a step that had errors."""
-        next_start_s = 0.0
+        flows, seed = self._flows, self._scenario.seed
         try:
-            for number in range(self._scenario.steps):
-                if number - 1 in self.stops_s:
+            for planned in self.steps:
+                if planned.follows_stop:
                     self._directions = await reopened()
-                step = Step(self._flows, self._directions, Contents(self._flows, self._scenario.seed, number))
-                await asyncio.sleep(next_start_s - time.monotonic())
-                await self._one_step(number, step)
-                if self.errors:
-                    return
-                next_start_s = (step.stop_s or step.end_s.max()) + self._scenario.pause_s
+                step = Step(flows, self._directions, Contents(flows, seed, planned.number))
+                await asyncio.sleep(planned.earliest_ps / PS_PER_S - time.monotonic())
+                await self._one_step(planned, step)
         except LinkError as error:
-            self.errors.append(str(error))
+            self.steps.errors.append(str(error))
         finally:
             for injection in self._injections:
                 injection.cancel()
@@ -146,26 +130,21 @@ class _Run:
             with contextlib.suppress(asyncio.CancelledError):
                 await injection
 
-    async def _one_step(self, number: int, step: Step) -> None:
+    async def _one_step(self, planned: NextStep, step: Step) -> None:
         self._fabric.start_counting()
         start_s = time.monotonic()
-        if number == 0:
+        if planned.number == 0:
             self.watch.origin_s = start_s
-        if faults := [fault for fault in self._scenario.faults if fault.step == number]:
-            self._injections.append(asyncio.create_task(self._inject(faults, start_s)))
+        if planned.faults:
+            self._injections.append(asyncio.create_task(self._inject(planned.faults, start_s)))
         finished = asyncio.create_task(step.run(self._scenario.until_s))
         try:
-            await self.watch.until(finished, number, step)
+            await self.watch.until(finished, planned.number, step)
             await finished
         finally:
             finished.cancel()
-        self.start_s[number], self.end_s[number] = step.start_s, step.end_s
-        self.longest_stall_s[number] = step.longest_stall_s
-        self.delivered_bytes[number] = step.delivered_bytes()
-        self.round_trips.append(step.round_trips())
-        self.errors += step.errors
-        if step.stop_s is not None:
-            self.stops_s[number] = step.stop_s
+        over_s = step.stop_s or np.nanmax(step.end_s, initial=start_s)
+        self.steps.record(step.outcome(), step.errors, round(over_s * PS_PER_S), step.stop_s is not None)
 
     async def _inject(self, faults: Iterable[Fault], start_s: float) -> None:
         for fault in faults:

@@ -12,6 +12,7 @@ from ttp_lab.flows import ACKED, PS_PER_S, RECEIVED, Flows, Ints, Merge
 from ttp_lab.live.run.contents import Contents
 from ttp_lab.live.run.hosts import Channel, Hosts
 from ttp_lab.scenario.model import Scenario
+from ttp_lab.steps import StepOutcome
 from ttpoe.latency import Histogram
 from ttpoe.live import LinkError
 
@@ -98,6 +99,10 @@ class Step:
             if (size_bytes := int(self._stopped_bytes[flow])) and not self.errors:
                 data = await self._directions[of_flow[flow]].receiver.receive_exactly(size_bytes)
                 self._contents.incoming_part(flow, data, sent)
+
+    def outcome(self) -> StepOutcome:
+        start_ps, end_ps, stall_ps = np.array([self.start_s, self.end_s, self.longest_stall_s]) * PS_PER_S
+        return StepOutcome(start_ps, end_ps, self.delivered_bytes(), stall_ps, self.round_trips())
 
     def delivered_bytes(self) -> Ints:
         if self._stopped_bytes is not None:
