@@ -23,10 +23,6 @@ MAX_WAITS = 20_000_000
 MAX_FLOW_BYTES = 10**12
 MAX_TIME_S = 86_400
 
-#: The two events of flow f are numbered 2 * f + kind.
-ACKED = 0  # its sender has the ACK of its last byte
-RECEIVED = 1  # its receiver has its last byte
-
 
 class Merge(IntEnum):
     """What a flow's receiver does with the bytes."""
@@ -78,7 +74,7 @@ class Flows:
     merge: Ints
     #: Where in its job's array the flow's bytes lie, unless they are discarded.
     offset_bytes: Ints
-    #: Flow wait_flow[i] waits for event wait_event[i].
+    #: Flow wait_flow[i] waits for event wait_event[i], a `dependencies.flow_event`.
     wait_flow: Ints
     wait_event: Ints
     labels: tuple[str, ...]

@@ -3,10 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ttp_native.jit import entry_point, kernel
+from ttp_lab import dependencies
+from ttp_native.jit import entry_point, inline, kernel
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+flow_event = inline(dependencies.flow_event)
+waiter_places = inline(dependencies.waiter_places)
+count_down = inline(dependencies.count_down)
 
 
 @entry_point
@@ -22,10 +27,9 @@ def follow(first: Ints, waiters: Ints, event_time: Floats, needs: Ints, start: F
     while size:
         event, size = heap[0], size - 1
         _rise(heap, _sink_gap(heap, size, event_time), heap[size], event_time)
-        for place in range(first[event], first[event + 1]):
+        for place in waiter_places(first, event):
             flow = waiters[place]
-            needs[flow] -= 1
-            if needs[flow] == 0:
+            if count_down(needs, flow):
                 start[flow] += event_time[event]
                 size = _begin(flow, start[flow], first, event_time, heap, size)
 
@@ -33,7 +37,7 @@ def follow(first: Ints, waiters: Ints, event_time: Floats, needs: Ints, start: F
 @kernel
 def _begin(flow: int, start: float, first: Ints, event_time: Floats, heap: Ints, size: int) -> int:
     """Put those of a flow's events that anyone waits for in the heap. Gives its new size."""
-    for event in range(2 * flow, 2 * flow + 2):
+    for event in (flow_event(flow, dependencies.ACKED), flow_event(flow, dependencies.RECEIVED)):
         if first[event] < first[event + 1]:
             event_time[event] += start
             _rise(heap, size, event, event_time)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 from tests.topologies.saved import SHEETS, WAYS, damaged
 from ttp_input.errors import InputError
-from ttp_lab.flows import ACKED, RECEIVED
+from ttp_lab.dependencies import ACKED, RECEIVED
 from ttp_lab.runner.targets import prepare
 
 MATRIX = """Nodes 20

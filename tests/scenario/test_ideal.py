@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ttp_lab.flows import ACKED, RECEIVED, Flows
+from ttp_lab.dependencies import ACKED, RECEIVED
+from ttp_lab.flows import Flows
 from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario.model import Scenario
 from ttp_topologies.load import load

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 
 from tests.topologies.saved import WAYS, damaged
 from ttp_input.errors import InputError
+from ttp_lab.dependencies import ACKED, RECEIVED
 from ttp_lab.faults import COMMANDS, FaultKind
-from ttp_lab.flows import ACKED, RECEIVED
 from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario.model import Tenant
 

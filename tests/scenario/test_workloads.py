@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from ttp_input.errors import InputError
+from ttp_lab.dependencies import ACKED, RECEIVED, count_down, waiter_places
 from ttp_lab.faults import BUSIEST, FaultKind
-from ttp_lab.flows import ACKED, RECEIVED, Merge
+from ttp_lab.flows import Merge
 from ttp_lab.live.run.contents import Contents
 from ttp_lab.runner.targets import prepare
 from ttp_lab.scenario.prepare import BUILT_IN
@@ -29,9 +30,8 @@ def play(flows, seed, tamper=lambda data: data):
         on_link.setdefault(flows.links.of_flow[flow], []).append((flow, contents.outgoing(flow)))
 
     def happen(event):
-        for waiter in flows.waiters.flows[flows.waiters.first[event] : flows.waiters.first[event + 1]]:
-            needs[waiter] -= 1
-            if needs[waiter] == 0:
+        for waiter in flows.waiters.flows[waiter_places(flows.waiters.first, event)]:
+            if count_down(needs, waiter):
                 start(waiter)
 
     for flow in np.flatnonzero(needs == 0):

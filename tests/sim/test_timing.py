@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from ttp_lab.flows import ACKED, RECEIVED, Flows
+from ttp_lab.dependencies import ACKED, RECEIVED
+from ttp_lab.flows import Flows
 from ttp_lab.runner import targets
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.fabric import SimFabric

@@ -33,7 +33,8 @@ class Traffic:
         records["delay_ps"] = flows.delay_ps
         records["latency"] = addresses(self._latencies, flows.label * BUCKETS)
         self._waiters = [np.ascontiguousarray(column, np.int64) for column in flows.waiters]
-        network.world["flows"] = address_of(records)
+        self._needs = flows.needs.copy()
+        network.world["flows"], network.world["needs"] = address_of(records), address_of(self._needs)
         network.world["first_waiter"], network.world["waiters"] = map(address_of, self._waiters)
         self._lay_out_starts()
 
@@ -62,7 +63,7 @@ class Traffic:
             records[name] = 0
         for name in ("end_ps", "failure", "longest_stall_ps"):
             messages[name] = 0
-        records["needs"] = self.flows.needs
+        self._needs[:] = self.flows.needs
         messages["size"], messages["start_ps"] = self.flows.size_bytes, _UNSTARTED
         self._latencies[:] = 0
         self._starts["time_ps"][self._free_places] = network.now_ps + self.flows.delay_ps[self._free]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttp_lab.flows import ACKED, PS_PER_S, RECEIVED, Flows, Ints, Merge
+from ttp_lab.dependencies import ACKED, RECEIVED, count_down, flow_event, waiter_places
+from ttp_lab.flows import PS_PER_S, Flows, Ints, Merge
 from ttp_lab.live.run.contents import Contents
 from ttp_lab.live.run.hosts import Channel, Hosts
 from ttp_lab.scenario.model import Scenario
@@ -138,7 +139,7 @@ class Step:
             self._fail(flow, error)
         else:
             self.end_s[flow], self.longest_stall_s[flow] = transfer.end_s, transfer.longest_stall_s
-            self._happened(2 * flow + ACKED)
+            self._happened(flow_event(flow, ACKED))
 
     async def _receive(self, flow: int, link: Channel) -> None:
         data = bytearray(int(self._flows.size_bytes[flow]))
@@ -149,13 +150,12 @@ class Step:
         else:
             del self._unread[flow]
             self._contents.incoming(flow, data)
-            self._happened(2 * flow + RECEIVED)
+            self._happened(flow_event(flow, RECEIVED))
 
     def _happened(self, event: int) -> None:
         first, waiters = self._flows.waiters
-        for flow in waiters[first[event] : first[event + 1]].tolist():
-            self._needs[flow] -= 1
-            if self._needs[flow] == 0:
+        for flow in waiters[waiter_places(first, event)].tolist():
+            if count_down(self._needs, flow):
                 self._tasks.create_task(self._carry(flow))
 
     def _fail(self, flow: int, error: LinkError) -> None:

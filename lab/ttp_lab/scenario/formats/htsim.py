@@ -11,7 +11,8 @@ import numpy as np
 from ttp_input import units
 from ttp_input.errors import InputError, shown, unknown
 from ttp_input.text import rows
-from ttp_lab.flows import ACKED, MAX_FLOW_BYTES, MAX_FLOWS, MAX_WAITS, RECEIVED, Flows
+from ttp_lab.dependencies import ACKED, RECEIVED, flow_event
+from ttp_lab.flows import MAX_FLOW_BYTES, MAX_FLOWS, MAX_WAITS, Flows
 from ttp_lab.scenario.formats.flow_file import FlowFile
 from ttp_topologies.graph import MAX_HOSTS
 
@@ -106,7 +107,7 @@ class _Matrix:
             self.started_by[units.whole(fields["trigger"], "trigger")].append(flow)
         for key, kind in _DONE_KEYS.items():
             if key in fields:
-                self.fired_by[units.whole(fields[key], key)].append(2 * flow + kind)
+                self.fired_by[units.whole(fields[key], key)].append(flow_event(flow, kind))
         if "prio" in fields:
             self.notes["`prio` is not modelled; all flows use VC 2"] = None
 

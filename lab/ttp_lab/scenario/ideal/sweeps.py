@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ttp_lab.dependencies import ACKED
+from ttp_lab.waits import flow_event, waiter_places
 from ttp_native.jit import entry_point, inline
 
 Ints = NDArray[np.int64]
@@ -40,7 +42,7 @@ def look_ahead(
     """Fill in how long the step lasts after each flow is ACKED, and after it is RECEIVED."""
     for flow in order[::-1]:
         for kind in range(2):
-            for place in range(first[2 * flow + kind], first[2 * flow + kind + 1]):
+            for place in waiter_places(first, flow_event(flow, kind)):
                 then = waiters[place]
                 if needs_all[then]:
                     rest_s = max(acked_s[then] + after_s[then, 0], received_s[then] + after_s[then, 1])
@@ -62,7 +64,7 @@ def follow_senders(
     """Turn each flow's start into when it has been sent, after the host's own flows whose ACKs it needs."""
     for flow in order:
         time_s[flow] += sending_s[flow]
-        for place in range(first[2 * flow], first[2 * flow + 1]):
+        for place in waiter_places(first, flow_event(flow, ACKED)):
             then = waiters[place]
             if follows_host[then] == src[flow]:
                 time_s[then] = max(time_s[then], time_s[flow] + flight_s[flow] + delay_s[then])

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ttp_input.errors import InputError
-from ttp_lab.flows import MAX_TIME_S, PS_PER_S, RECEIVED, Flows, check_flow_count
+from ttp_lab.dependencies import RECEIVED, flow_event
+from ttp_lab.flows import MAX_TIME_S, PS_PER_S, Flows, check_flow_count
 from ttp_lab.scenario.formats.sizes import Sizes, web_search
 from ttp_lab.scenario.workloads.collectives import allreduce
 from ttp_lab.scenario.workloads.patterns import REQUEST_BYTES, REQUEST_VC
@@ -74,7 +75,7 @@ def kvcache(
         job="serving",
         delay_ps=np.where(is_layer, 0, stage.rng.uniform(0, training_ps, (len(flow), 1))),
         wait_flow=flow[:, 1:],
-        wait_event=2 * flow[:, :-1] + RECEIVED,
+        wait_event=flow_event(flow[:, :-1], RECEIVED),
     )
     serving = replace(
         serving,

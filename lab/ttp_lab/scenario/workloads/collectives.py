@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ttp_input.errors import InputError
-from ttp_lab.flows import ACKED, RECEIVED, Flows, Ints, Merge, check_flow_count
+from ttp_lab.dependencies import ACKED, RECEIVED, flow_event
+from ttp_lab.flows import Flows, Ints, Merge, check_flow_count
 from ttp_lab.scenario.workloads.stage import Stage
 
 ELEMENT_BYTES = 4
@@ -65,7 +66,7 @@ def alltoall(
         size or stage.default_size(64_000, ranks - 1),
         label="alltoall",
         wait_flow=flow[ahead:],
-        wait_event=2 * (flow[ahead:] - ahead) + ACKED,
+        wait_event=flow_event(flow[ahead:] - ahead, ACKED),
     )
 
 
@@ -116,7 +117,7 @@ def _in_turn(rounds: Iterable[_Round], hosts: Ints, label: str, rendezvous: bool
         flow = count + np.arange(len(src))
         for rank in (src, dst) if rendezvous else (src,):
             for last, kind in ((last_sent[rank], ACKED), (last_received[rank], RECEIVED)):
-                waits.append(np.stack([flow, 2 * last + kind])[:, last >= 0])
+                waits.append(np.stack([flow, flow_event(last, kind)])[:, last >= 0])
         last_sent[src] = last_received[dst] = flow
         columns.append(np.stack([hosts[src], hosts[dst], low, high, np.full_like(src, merge)]))
         count += len(src)

@@ -9,7 +9,8 @@ import numpy as np
 from ttp_input import units
 from ttp_input.errors import unknown
 from ttp_input.table import Parser, Table, name
-from ttp_lab.flows import ACKED, RECEIVED, Flows
+from ttp_lab.dependencies import ACKED, RECEIVED, flow_event
+from ttp_lab.flows import Flows
 from ttp_lab.scenario.workloads.catalog import COMMON
 from ttp_topologies.graph import Topology
 from ttpoe.wire import DATA_VC
@@ -63,5 +64,5 @@ def _waits(tables: Sequence[Table], rows: Sequence[dict[str, Any]]) -> tuple[lis
                 if awaited not in numbers:
                     raise tables[number].error(unknown("flow", awaited, numbers), key)
                 wait_flow.append(number)
-                wait_event.append(2 * numbers[awaited] + kind)
+                wait_event.append(flow_event(numbers[awaited], kind))
     return wait_flow, wait_event

@@ -3,7 +3,7 @@
 No payload is stored. A PAYLOAD's tags say which bytes it stands for, and the receiver checks them.
 """
 
-from ttp_lab.flows import ACKED, RECEIVED
+from ttp_lab.dependencies import ACKED, RECEIVED
 from ttp_lab.sim.core import cables, event_queue, starts
 from ttp_lab.sim.core.records import (
     END_BYTES,
@@ -51,14 +51,10 @@ def _send(flow: Flow, now_ps: int) -> None:
 @kernel
 def _on_start(world: World, node: Node, now_ps: int) -> None:
     code = starts.pop(node)
-    flow = flow_at(world.flows, code >> 1)
     if code & 1:
-        _send(flow, now_ps)
+        _send(flow_at(world.flows, code >> 1), now_ps)
     else:
-        flow.needs -= 1
-        if flow.needs == 0:
-            starts.push(world, node, now_ps + flow.delay_ps, code + 1)
-        starts.settle(world, now_ps)
+        starts.hear(world, node, code >> 1, now_ps)
 
 
 @inline
@@ -67,7 +63,7 @@ def _on_data(world: World, node: Node, frame: Frame, size: int, now_ps: int) -> 
     if offset == flow.received_bytes and end_at(flow.destination).node == record_address(node):
         flow.received_bytes += size
         if flow.received_bytes == flow.size_bytes:
-            starts.fire(world, node, 2 * flow.message.tag + RECEIVED, now_ps)
+            starts.fire(world, node, flow, RECEIVED, now_ps)
     elif offset > flow.received_bytes or not flow.has_moved:
         world.wrong_frames += 1
 
@@ -149,7 +145,7 @@ def _change_plane(node: Node, flow: Flow, now_ps: int) -> bool:
 @kernel
 def _on_finished(world: World, node: Node, flow: Flow, now_ps: int) -> None:
     if not flow.message.failure:
-        starts.fire(world, node, 2 * flow.message.tag + ACKED, now_ps)
+        starts.fire(world, node, flow, ACKED, now_ps)
     elif node.end_count > 2 and _change_plane(node, flow, now_ps):
         return
     starts.settle(world, now_ps)

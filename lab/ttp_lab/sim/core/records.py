@@ -35,6 +35,7 @@ class World(Record):
     flows: int
     first_waiter: int  # `Flows.waiters`
     waiters: int
+    needs: int  # how many events each flow still waits for
     pending: int  # starts to come, and flows under way
     last_event_ps: int  # of any flow
     tapped: int  # Tapped records for Python, each followed by its bytes
@@ -103,7 +104,6 @@ class Flow(Record):
     source: int  # the End that sends it
     destination: int  # and the one that receives it
     vc: int
-    needs: int
     delay_ps: int
     latency: int
 
@@ -113,6 +113,12 @@ class Start(Record):
 
     time_ps: int
     code: int
+
+
+class Column(Record):
+    """Integers side by side. Kernels check no bounds, so it is as long as the array at its address."""
+
+    items: Annotated[Array[int], 1]
 
 
 class PortReading(Record):
@@ -127,6 +133,7 @@ end_at = End.accessor()
 tapped_at = Tapped.accessor()
 flow_at = Flow.accessor()
 start_at = Start.accessor()
+column_at = Column.accessor()
 port_reading_at = PortReading.accessor()
 
 END_BYTES, TAPPED_BYTES = End.itemsize, Tapped.itemsize

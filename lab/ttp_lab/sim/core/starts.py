@@ -1,9 +1,21 @@
 """When flows start. Each host keeps a heap of its own flows' starts, and of the events they wait for."""
 
 from ttp_lab.sim.core import event_queue
-from ttp_lab.sim.core.records import HORIZON_PS, Node, Start, World, end_at, flow_at, node_at, start_at
+from ttp_lab.sim.core.records import (
+    HORIZON_PS,
+    Flow,
+    Node,
+    Start,
+    World,
+    column_at,
+    end_at,
+    flow_at,
+    node_at,
+    start_at,
+)
+from ttp_lab.waits import count_down, flow_event, waiter_places
 from ttp_native.jit import inline, kernel
-from ttp_native.memory import load64, record_address
+from ttp_native.memory import record_address
 
 #: A host has no port 0, so its departures' place in the event queue is free.
 SOURCE = 0
@@ -75,10 +87,18 @@ def settle(world: World, now_ps: int) -> None:
 
 
 @kernel
-def fire(world: World, here: Node, event: int, now_ps: int) -> None:
-    """Tell the flows that wait for an event. Other hosts may already be a lookahead further on."""
-    for place in range(load64(world.first_waiter + 8 * event), load64(world.first_waiter + 8 * event + 8)):
-        waiter = load64(world.waiters + 8 * place)
+def fire(world: World, here: Node, flow: Flow, kind: int, now_ps: int) -> None:
+    """Tell the flows that wait for this one. Other hosts may already be a lookahead further on."""
+    for place in waiter_places(column_at(world.first_waiter).items, flow_event(flow.message.tag, kind)):
+        waiter = column_at(world.waiters).items[place]
         host = end_at(flow_at(world.flows, waiter).source).node
         news_ps = now_ps if host == record_address(here) else now_ps + world.lookahead_ps
         push(world, node_at(host), news_ps, 2 * waiter)
+
+
+@inline
+def hear(world: World, node: Node, waiter: int, now_ps: int) -> None:
+    """The news of an event has reached the host of a flow that waits for it."""
+    if count_down(column_at(world.needs).items, waiter):
+        push(world, node, now_ps + flow_at(world.flows, waiter).delay_ps, 2 * waiter + 1)
+    settle(world, now_ps)
