@@ -1,13 +1,17 @@
-"""What can be broken and mended during a run."""
+"""What can be broken and mended during a run. The command line's help imports this, so it loads no NumPy."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ttp_input.units import format_rate
-from ttp_lab.flows import Ints
 from ttp_topologies.graph import Topology
+
+if TYPE_CHECKING:
+    from ttp_lab.flows import Ints
 
 #: In place of a cable's index: the fabric cable that has carried the most bytes in this step.
 #: A repair takes it to mean the one that was last chosen so.
@@ -62,6 +66,26 @@ MEANINGS = {
     _K.CABLE_UNDRAIN: Meaning("cable {cable} is {no}put back in service", ("cable",)),
     _K.SWITCH_DRAIN: Meaning("{node} is {no}drained", ("switch",), _K.SWITCH_UNDRAIN),
     _K.SWITCH_UNDRAIN: Meaning("{node} is {no}put back in service", ("switch",)),
+}
+#: Faults that users can name beside the plain ones, with the further keys that they need.
+_VARIANTS: dict[FaultKind, dict[str, tuple[str, ...]]] = {
+    _K.CABLE_DOWN: {"cable_flap": ("duration", "times")},
+    _K.SWITCH_STOP: {"switch_reboot": ()},
+}
+
+
+class NamedFault(NamedTuple):
+    begins: FaultKind
+    #: What ends it after `duration`. Nothing ends a repair.
+    ends: FaultKind | None
+    needs: tuple[str, ...]
+
+
+#: By the names that scenario files and `ttpfabric fault` take.
+NAMED_FAULTS = {
+    name: NamedFault(kind, meaning.repair, meaning.needs + more)
+    for kind, meaning in MEANINGS.items()
+    for name, more in {kind.value: (), **_VARIANTS.get(kind, {})}.items()
 }
 REPAIRS = frozenset(kind for kind, meaning in MEANINGS.items() if meaning.repair is None)
 COMMANDS = frozenset({_K.CABLE_DRAIN, _K.CABLE_UNDRAIN, _K.SWITCH_DRAIN, _K.SWITCH_UNDRAIN})

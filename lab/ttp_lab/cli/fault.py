@@ -8,20 +8,13 @@ from typer import Argument, Option
 
 from ttp_input.errors import InputError
 from ttp_lab.cli import live_options
+from ttp_lab.faults import NAMED_FAULTS
 
 EXAMPLES = {"cable": "leaf0-spine1", "switch": "spine1", "host": "h3", "plane": "1"}
 
 
 def fault(
-    kind: Annotated[
-        str,
-        Argument(
-            metavar="KIND",
-            help="cable_down, cable_flap, cable_one_way, cable_lossy, cable_slow, cable_up, switch_stop, "
-            "switch_reboot, switch_start, controller_kill, controller_start, host_down, host_up, plane_down, "
-            "plane_up, cable_drain, cable_undrain, switch_drain or switch_undrain.",
-        ),
-    ],
+    kind: Annotated[str, Argument(metavar="KIND", help=f"One of {', '.join(NAMED_FAULTS)}.")],
     subject: Annotated[
         str | None,
         Argument(

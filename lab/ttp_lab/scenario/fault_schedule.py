@@ -3,42 +3,22 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from ttp_input import units
 from ttp_input.errors import InputError, unknown
 from ttp_input.table import Table, choice, count
-from ttp_lab.faults import BUSIEST, COMMANDS, MEANINGS, Fault, FaultKind
+from ttp_lab.faults import BUSIEST, COMMANDS, NAMED_FAULTS, Fault, FaultKind
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.scenario.model import Scenario
 from ttp_topologies.graph import Topology
 
 MAX_FLAPS = 1000
-
-
-class _Kind(NamedTuple):
-    begins: FaultKind
-    #: What ends it after `duration`. Nothing ends a repair.
-    ends: FaultKind | None
-    needs: tuple[str, ...]
-
-
-#: Faults that a scenario file can name beside the plain ones, with the further keys that they need.
-_VARIANTS: dict[FaultKind, dict[str, tuple[str, ...]]] = {
-    FaultKind.CABLE_DOWN: {"cable_flap": ("duration", "times")},
-    FaultKind.SWITCH_STOP: {"switch_reboot": ()},
-}
-_KINDS = {
-    name: _Kind(kind, meaning.repair, meaning.needs + more)
-    for kind, meaning in MEANINGS.items()
-    for name, more in {kind.value: (), **_VARIANTS.get(kind, {})}.items()
-}
 #: What `random_faults` draws from: the faults of one part.
 _DRAWN = [
     name
-    for name, kind in _KINDS.items()
+    for name, kind in NAMED_FAULTS.items()
     if kind.ends and kind.begins not in {*COMMANDS, FaultKind.PLANE_DOWN}
 ]
 
@@ -52,8 +32,8 @@ def read_fault(table: Table, scenario: Scenario) -> list[Fault]:
         return parse_ps(value) / PS_PER_S
 
     table.require("kind")
-    name = table.get("kind", choice("fault", *_KINDS))
-    kind = _KINDS[name]
+    name = table.get("kind", choice("fault", *NAMED_FAULTS))
+    kind = NAMED_FAULTS[name]
     table.allow(["kind", "at", "step", *kind.needs, *["duration"] * (kind.ends is not None)])
     table.require("at", *kind.needs)
     cable, node = _subject(table, scenario.topology)
@@ -140,7 +120,7 @@ def random_faults(scenario: Scenario, number: int, rng: np.random.Generator) -> 
             "step": rng.integers(scenario.steps),
             "at": f"{rng.uniform(0, step_s):.12f}s",
             "duration": f"{rng.uniform(0.05, 1) * step_s / (2 * times - 1):.12f}s",
-            **{key: value for key, value in drawn.items() if key in _KINDS[name].needs},
+            **{key: value for key, value in drawn.items() if key in NAMED_FAULTS[name].needs},
             **free.pop(rng.integers(len(free))),
         }
         faults += read_fault(Table(values), scenario)
