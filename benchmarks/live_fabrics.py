@@ -65,7 +65,7 @@ def last_s(result: Result) -> float:
 def fabric_up(target: str, topology: Topology = K4) -> Iterator[Running]:
     scenario = api.prepare("permutation", target=target, topology=topology)
     with started(scenario, state.private_name("benchmark"), lambda _: None) as owner:
-        yield owner.running()
+        yield owner
 
 
 def run_on(running: Running, workload: str, **options: Any) -> Result:

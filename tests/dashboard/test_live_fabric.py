@@ -35,7 +35,7 @@ def test_the_buttons_stop_and_start_an_incast_and_cut_a_cable_of_a_mininet_fabri
         page.locator("li", has_text="leaf0:4 → spine0:1 is down").wait_for()
         assert [cable["cable"] for cable in ask("status")["troubled_cables"]] == ["leaf0:4 -> spine0:1"]
         page.click("#mend")
-        eventually(lambda: not fabric.running.ask_controller("api", "status", {})["troubled_cables"])
+        eventually(lambda: not fabric.status()["troubled_cables"])
 
 
 @ON_EMBEDDED

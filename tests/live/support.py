@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import command, ttpfabric
+from ttp_lab.live.controller.control import in_charge
 from ttp_lab.live.fabric.running import find
 from ttp_lab.live.system import needs, processes, state
 
@@ -56,6 +57,9 @@ class Up:
 
     def __call__(self, subcommand, *arguments):
         return output(subcommand, "--fabric", self.name, *arguments)
+
+    def status(self):
+        return in_charge(self.layout.claim, 1).query("status")
 
     def pids(self):
         return processes.carrying(self.layout.claim.token)

@@ -124,7 +124,7 @@ def test_a_scheduled_drain_moves_a_flow_and_loses_nothing(fabric, tmp_path):
     assert result.measured.frames.dropped == 0 < result.measured.moves
     last = samples.taken[-1]
     assert last.sent_bytes[last.faults[0].cable].sum() < 0.7 * result.scenario.flows.size_bytes[0]
-    assert fabric.running.ask_controller("api", "status", {})["troubled_cables"] == []
+    assert fabric.status()["troubled_cables"] == []
 
 
 def test_a_host_that_comes_back_does_not_mend_its_cut_cable(fabric):

@@ -1,25 +1,22 @@
 """Names, owners and cleaning. None of this needs root."""
 
-import contextlib
 import socket
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 from tests.support import eventually, ttpfabric
 from ttp_lab.errors import LiveError
 from ttp_lab.live.controller import control
-from ttp_lab.live.fabric import running
-from ttp_lab.live.fabric.running import find
-from ttp_lab.live.system import needs, processes, rpc, state
+from ttp_lab.live.system import needs, processes, state
+from ttp_lab.observe import serving
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="live fabrics need Linux")
 
 DIES_OWNING = """
 import os, signal, subprocess
-from ttp_lab.live import state
+from ttp_lab.live.system import state
 with state.claim("crashed") as claim:
     subprocess.Popen(["sleep", "600"], env=claim.environment(), stdout=subprocess.DEVNULL)
     print(claim.token, flush=True)
@@ -83,24 +80,13 @@ def test_a_failure_ends_the_fabrics_processes():
 
 def test_finding_says_when_there_is_no_fabric_or_more_than_one():
     with pytest.raises(LiveError, match="no fabric is up"):
-        find()
+        state.find()
     with state.claim("a") as a, state.claim("b") as b:
         for claim in (a, b):
-            running.owner_socket(claim).touch()
-            (claim.folder / running.STAYS_UP_FILE).touch()
+            claim.owner_socket.touch()
+            (claim.folder / state.STAYS_UP_FILE).touch()
         with pytest.raises(LiveError, match="several fabrics are up; choose one of a, b"):
-            find()
-
-
-def test_a_call_gives_the_result_or_the_error_of_the_other_side():
-    with state.claim("calls") as claim:
-        socket = claim.folder / "list.sock"
-        with rpc.serving([7], socket):
-            assert rpc.call(socket, "pop") == 7
-            with pytest.raises(IndexError):
-                rpc.call(socket, "pop")
-        with pytest.raises(rpc.NoAnswerError):
-            rpc.call(socket, "pop")
+            state.find()
 
 
 def test_doctor_names_what_is_missing_and_how_to_get_it(monkeypatch, tmp_path):
@@ -115,23 +101,25 @@ def test_doctor_names_what_is_missing_and_how_to_get_it(monkeypatch, tmp_path):
 
 
 def test_only_a_fabric_of_up_is_joined_without_its_name():
-    with state.claim("calibration") as brief, state.claim("lab") as lasting, contextlib.ExitStack() as stack:
+    with state.claim("calibration") as brief, state.claim("lab") as lasting:
         for claim in (brief, lasting):
-            owner = SimpleNamespace(running=lambda name=claim.name: name)
-            stack.enter_context(rpc.serving(owner, running.owner_socket(claim)))
+            claim.owner_socket.touch()
         with pytest.raises(LiveError, match="no fabric is up"):
-            running.find()
-        (lasting.folder / running.STAYS_UP_FILE).touch()
-        assert (running.find(), running.find("calibration")) == ("lab", "calibration")
+            state.find()
+        (lasting.folder / state.STAYS_UP_FILE).touch()
+        assert (state.find(), state.find("calibration")) == (lasting, brief)
 
 
 def test_a_controller_that_hangs_is_passed_over_for_its_standby(monkeypatch):
-    monkeypatch.setattr(control, "ROLL_CALL_S", 1)
+    monkeypatch.setattr(control, "PROBE_S", 1)
     with state.claim("lab") as claim, socket.socket(socket.AF_UNIX) as hung:
         hung.bind(str(control.new_socket(claim.folder, 1)))
         hung.listen()
         with pytest.raises(LiveError, match="has not answered for 1 s"):
-            control.ask(claim, 1, "progress", timeout_s=1)
-        standby = SimpleNamespace(progress=lambda: control.Progress(switches=4))
-        with rpc.serving(standby, control.new_socket(claim.folder, 1)):
+            control.in_charge(claim, 1, timeout_s=1).query("progress")
+
+        def progress():
+            return control.Progress(switches=4)
+
+        with serving.in_thread(control.new_socket(claim.folder, 1), serving.routes([progress])):
             assert control.progress(claim).switches == 4

@@ -29,7 +29,7 @@ from ttp_lab.cli import (
     traffic,
     up,
 )
-from ttp_lab.errors import LiveError
+from ttp_lab.errors import LiveError, is_bad_input
 from ttp_lab.garbage import YOUNG_OBJECTS
 
 app = typer.Typer(
@@ -74,8 +74,7 @@ def main() -> None:
     try:
         app()
     except ValueError as error:
-        # Our packages refuse bad input with their own kinds of ValueError. Any other is a bug.
-        if not type(error).__module__.startswith("ttp"):
+        if not is_bad_input(error):
             raise
         _fail(error, 2)
     except LiveError as error:

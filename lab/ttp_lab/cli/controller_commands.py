@@ -39,7 +39,7 @@ def declare(
     def lines(answer: Answer) -> list[str]:
         return [f"job {job} is withdrawn"] if withdraw else _placement_lines(answer)
 
-    _order("declare", lines, fabric=fabric, url=url, plane=plane, as_json=as_json, job=job, phases=listed)
+    _command("declare", lines, fabric=fabric, url=url, plane=plane, as_json=as_json, job=job, phases=listed)
 
 
 def _placement_lines(answer: Answer) -> list[str]:
@@ -63,7 +63,7 @@ def drain(
     def lines(answer: Answer) -> list[str]:
         return [f"{cable} is {'in service' if undo else 'drained'}" for cable in answer["cables"]]
 
-    _order("drain", lines, fabric=fabric, url=url, plane=None, as_json=as_json, what=what, drained=not undo)
+    _command("drain", lines, fabric=fabric, url=url, plane=None, as_json=as_json, what=what, drained=not undo)
 
 
 def routing(
@@ -78,10 +78,10 @@ def routing(
     def lines(answer: Answer) -> list[str]:
         return [f"routing is {answer['routing']}"]
 
-    _order("routing", lines, fabric=fabric, url=url, plane=plane, as_json=as_json, routing=name)
+    _command("routing", lines, fabric=fabric, url=url, plane=plane, as_json=as_json, routing=name)
 
 
-def _order(name: str, lines: Callable[[Answer], list[str]], **arguments: Any) -> None:
+def _command(name: str, lines: Callable[[Answer], list[str]], **arguments: Any) -> None:
     from ttp_lab.cli.asking import ask
 
     ask(name, lambda answer: print(*lines(answer), sep="\n"), **arguments)

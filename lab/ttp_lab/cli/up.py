@@ -42,7 +42,7 @@ def up(
     outlets = Outlets.of(dashboard, collector)
     wanted = prepare_fabric(scenario, "embedded", **given)
     needs.require(wanted.target)  # before the imports that only Linux has
-    from ttp_lab.live.controller.control import dashboard_line
+    from ttp_lab.live.controller.control import dashboard_line, in_charge
     from ttp_lab.live.fabric.owner import started
 
     report.print_remarks(wanted.topology.notes)
@@ -52,10 +52,10 @@ def up(
         print(owner.layout.summary(), flush=True)
         planes = wanted.topology.planes
         for plane in planes if controller and outlets.dashboard else ():
-            url = owner.running().ask_controller("dashboard_url", plane=plane)
+            url = in_charge(owner.layout.claim, plane).query("status")["dashboard"]
             print(dashboard_line(url, plane, len(planes)), flush=True)
         if incast:
-            owner.running().incast("repeat")
+            owner.incast("repeat")
         if prompt and sys.stdin.isatty():
             from ttp_lab.cli.prompt import interact
 

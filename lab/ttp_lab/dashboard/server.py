@@ -13,15 +13,16 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
 
-from ttp_controller.config import ROUTINGS, ConfigError
+from ttp_controller.config import ROUTINGS
 from ttp_input import units
 from ttp_input.errors import InputError
 from ttp_lab.dashboard import feed
-from ttp_lab.dashboard.controls import Controls
+from ttp_lab.dashboard.controls import control_routes
 from ttp_lab.dashboard.page import page
 from ttp_lab.errors import LiveError
-from ttp_lab.observe.api import Api, checked_call
-from ttp_lab.observe.client import ORDERS, QUESTIONS
+from ttp_lab.observe import serving
+from ttp_lab.observe.api import Api
+from ttp_lab.observe.client import Client
 from ttp_lab.observe.metrics import Metrics
 from ttp_lab.observe.outlets import LOOPBACK, TOKEN_HEADER, TOKEN_VARIABLE, Address
 
@@ -35,33 +36,31 @@ HEADERS = {
 
 
 class Server:
-    def __init__(self, api: Api, fabric: str | None, planes: Sequence[Api] = ()) -> None:
-        """`fabric` is the name of the fabric of `ttpfabric up`, if the switches belong to one.
+    def __init__(self, api: Api, owner: Client | None, planes: Sequence[Api] = ()) -> None:
+        """`owner` carries out the page's controls, if the switches belong to a fabric of `ttpfabric up`.
 
         `planes` are the controllers of all planes, this one among them.
         """
         self._api, self._planes = api, list(planes) or [api]
         self.feed = api.shell.call(partial(feed.Feed, api.controller, api.ledger))
-        self._controls = Controls(fabric, self.feed) if fabric else None
+        self._controls = control_routes(owner, self.feed) if owner else []
         self._secret = os.environ.get(TOKEN_VARIABLE)
         self._token = self._secret or secrets.token_urlsafe(24)
         self._own_name = ""
         place = {"plane": self._planes.index(api) + 1, "planes": len(self._planes)}
-        self._page = page({"live": {"routings": ROUTINGS, "controls": bool(fabric), **place}})
+        self._page = page({"live": {"routings": ROUTINGS, "controls": bool(owner), **place}})
 
     @contextlib.asynccontextmanager
     async def serving(self, places: Sequence[Address]) -> AsyncIterator[str]:
         """At the first of these places that is free. Gives its URL."""
-        runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=0.5)
-        await runner.setup()
         sampling = asyncio.create_task(self._keep_sampling())
         # A fault in it is logged, and the controller goes on.
         sampling.add_done_callback(lambda task: task.cancelled() or task.result())
         try:
-            yield await self._listen(runner, places)
+            async with serving.runner(self._routes(), self._guard, max_body_bytes=MAX_BODY_BYTES) as runner:
+                yield await self._listen(runner, places)
         finally:
             sampling.cancel()
-            await runner.cleanup()
 
     async def _keep_sampling(self) -> None:
         while True:
@@ -80,36 +79,23 @@ class Server:
                 return f"http://{Address(host, runner.addresses[0][1])}/"
         raise InputError(problem)
 
-    def _application(self) -> web.Application:
-        application = web.Application(middlewares=[self._guard], client_max_size=MAX_BODY_BYTES)
-        application.add_routes(
-            [
-                web.get("/", self._index),
-                *(web.get(f"/plane/{n}", partial(_go_to, api)) for n, api in enumerate(self._planes, 1)),
-                web.get("/healthz", self._health),
-                web.get("/metrics", self._metrics),
-                web.get("/api/frames", self._frames),
-                web.get("/api/token", self._hand_out_token),
-                *(web.get(f"/api/{name}", partial(_question, self._api, name)) for name in QUESTIONS),
-                *(web.post(f"/api/{name}", partial(_order, self._api, name)) for name in ORDERS),
-            ]
-        )
-        if self._controls:
-            application.router.add_get("/api/incast", self._incast)
-            for name in ("incast", "cable"):
-                application.router.add_post(f"/api/{name}", partial(_order, self._controls, name))
-        return application
+    def _routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/", self._index),
+            *(web.get(f"/plane/{n}", partial(_go_to, api)) for n, api in enumerate(self._planes, 1)),
+            web.get("/healthz", self._health),
+            web.get("/metrics", self._metrics),
+            web.get("/api/frames", self._frames),
+            web.get("/api/token", self._hand_out_token),
+            *self._api.routes(),
+            *self._controls,
+        ]
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if refusal := self._refusal(request):
             return web.Response(status=403, text=refusal, headers=HEADERS)
-        try:
-            response = await handler(request)
-        except (InputError, ConfigError) as error:
-            response = web.Response(status=400, text=str(error))
-        except LiveError as error:
-            response = web.Response(status=503, text=str(error))
+        response = await handler(request)
         response.headers.update(HEADERS)
         return response
 
@@ -120,7 +106,7 @@ class Server:
             return "other web pages may not use this controller"
         given = request.headers.get(TOKEN_HEADER, "").encode(errors="replace")
         if request.method not in ("GET", "HEAD") and not secrets.compare_digest(given, self._token.encode()):
-            return f"an order needs the controller's token in the header {TOKEN_HEADER}"
+            return f"a command needs the controller's token in the header {TOKEN_HEADER}"
         return None
 
     def _is_own(self, host: str) -> bool:
@@ -159,9 +145,6 @@ class Server:
             return web.Response(status=403, text=f"this controller's token is its {TOKEN_VARIABLE}")
         return web.json_response({"token": self._token})
 
-    async def _incast(self, _: web.Request) -> web.Response:
-        return web.json_response(await checked_call(self._controls, "incast", {}))
-
 
 async def _go_to(api: Api, request: web.Request) -> web.Response:
     """Another plane's page, by the name under which the browser knows this machine."""
@@ -169,17 +152,3 @@ async def _go_to(api: Api, request: web.Request) -> web.Response:
         raise LiveError("that plane's controller is starting")
     there = request.url.origin().with_port(urlsplit(api.url).port)
     return web.Response(status=302, headers={"Location": str(there)})
-
-
-async def _question(api: Api, name: str, request: web.Request) -> web.Response:
-    return web.json_response(await checked_call(api, name, dict(request.query)))
-
-
-async def _order(target: object, name: str, request: web.Request) -> web.Response:
-    try:
-        arguments = await request.json()
-    except (ValueError, LookupError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise InputError("the body must be a JSON object")
-    return web.json_response(await checked_call(target, name, arguments))

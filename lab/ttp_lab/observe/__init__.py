@@ -1,1 +1,1 @@
-"""Questions to a running controller, and orders for it."""
+"""The HTTP API of a running fabric: its queries and commands, its server and its client."""

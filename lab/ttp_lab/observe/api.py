@@ -1,19 +1,20 @@
-"""A running controller's API, whichever way a call arrives. See docs/reference/operations.md."""
+"""A running controller's API, on its dashboard's port and its socket. See docs/reference/operations.md."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Protocol, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError, validate_call
+from aiohttp.web import RouteDef
+from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from ttp_controller.config import ROUTINGS
 from ttp_controller.core import Controller
 from ttp_controller.names import host_name
 from ttp_input.errors import InputError, shown, unknown
-from ttp_lab.observe import ports, queries
+from ttp_lab.observe import ports, queries, serving
 from ttp_lab.observe.ledger import UNDECLARED, Ledger
 from ttp_lab.observe.queries import Answer
 from ttpoe.wire import DATA_VC
@@ -41,18 +42,8 @@ class Transfer:
     vc: Annotated[int, Field(ge=0, le=255)] = DATA_VC
 
 
-async def checked_call(target: object, name: str, arguments: dict[str, Any]) -> Answer:
-    """Calls a method that has `validate_call`, with arguments from outside."""
-    try:
-        answer: Answer = await getattr(target, name)(**arguments)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{name}: {shown('.'.join(map(str, first['loc'])))}: {first['msg']}") from None
-    return answer
-
-
 class Api:
-    """Its methods run in the controller's own loop. Orders return once the switches have them."""
+    """Its methods run in the controller's own loop. Commands return once the switches have them."""
 
     def __init__(self, shell: Shell) -> None:
         self.shell, self.controller, self._view = shell, shell.controller, shell.controller.view
@@ -60,22 +51,21 @@ class Api:
         self.url: str | None = None
         self._asked_ns: dict[str, int] = {}
 
-    @validate_call
+    def routes(self) -> list[RouteDef]:
+        return serving.routes([self.status, self.trace, self.blame], [self.declare, self.drain, self.routing])
+
     async def status(self) -> Answer:
         await self.read_counters()
         answer = self.shell.call(partial(queries.status, self.controller, self.ledger))
         return answer | {"dashboard": self.url}
 
-    @validate_call
     async def trace(self, src: str, dst: str) -> Answer:
         await self.read_counters()
         return self.shell.call(partial(queries.trace, self.controller, self.ledger, src, dst))
 
-    @validate_call
     async def blame(self, job: str | None = None, step: int = -1) -> Answer:
         return self.shell.call(partial(queries.blame_jobs, self.controller, self.ledger, job, step))
 
-    @validate_call
     async def declare(
         self, job: Annotated[str, Field(min_length=1, max_length=200)], phases: list[list[Transfer]]
     ) -> Answer:
@@ -88,11 +78,9 @@ class Api:
         ]
         for src in (src for phase in by_mac for src, dst, _, _ in phase if src == dst):
             raise InputError(f"{host_name(src)} can't send to itself")
-        written = await self._order(partial(self.controller.declare, job, by_mac))
-        planner, macs = (
-            self.controller.planner,
-            {mac for phase in by_mac for each in phase for mac in each[:2]},
-        )
+        written = await self._command(partial(self.controller.declare, job, by_mac))
+        planner = self.controller.planner
+        macs = {mac for phase in by_mac for each in phase for mac in each[:2]}
         links = [key for key, owner in planner.job_of.items() if owner == job]
         return {
             "job": job,
@@ -103,7 +91,6 @@ class Api:
             "written": written,
         }
 
-    @validate_call
     async def drain(self, what: str, drained: bool = True) -> Answer:
         ends, cabling = ports.cables_named(self._view, what), self._view.cabling.ports
         subjects: list[tuple[str, int | None]] = [*ends]
@@ -112,26 +99,25 @@ class Api:
         elif not drained:  # it may have been drained by its other end
             subjects += [peer.end for end in ends if (peer := cabling[end].peer) and peer.drained]
 
-        def order(now_ns: int) -> None:
+        def drain_all(now_ns: int) -> None:
             for switch, port in subjects:
                 self.controller.drain(switch, port, drained, now_ns)
 
-        written = await self._order(order)
+        written = await self._command(drain_all)
         return {"cables": [cabling[end].name for end in ends], "drained": drained, "written": written}
 
-    @validate_call
     async def routing(self, routing: str) -> Answer:
         """Never a policy file: whoever can reach the API must not get code run as the controller's user."""
         if routing.lower() not in ROUTINGS:
             raise InputError(unknown("routing", routing, ROUTINGS))
-        written = await self._order(partial(self.controller.set_routing, routing.lower()))
+        written = await self._command(partial(self.controller.set_routing, routing.lower()))
         return {"routing": routing.lower(), "written": written}
 
     async def read_counters(self) -> None:
         """A switch that is slow to answer keeps its earlier readings."""
         counters, online = self._view.counters.of, sorted(self.controller.online)
         self.shell.call(partial(self._poll, online))
-        await _until(lambda: all(counters[s].read_ns >= self._asked_ns[s] for s in online), READ_TIMEOUT_S)
+        await until(lambda: all(counters[s].read_ns >= self._asked_ns[s] for s in online), READ_TIMEOUT_S)
 
     def _poll(self, switches: Iterable[str], now_ns: int) -> None:
         asked_ns = self._asked_ns
@@ -143,14 +129,14 @@ class Api:
         asked_ns.update(dict.fromkeys(due, now_ns))
         self.controller.poll(due)
 
-    async def _order(self, event: Callable[[int], None]) -> bool:
+    async def _command(self, event: Callable[[int], None]) -> bool:
         if not self.controller.online:
             raise InputError("this controller is in charge of no switch; it may be the standby")
         self.shell.call(event)
-        return await _until(lambda: self.controller.ready, WRITE_TIMEOUT_S)
+        return await until(lambda: self.controller.ready, WRITE_TIMEOUT_S)
 
 
-async def _until(is_done: Callable[[], bool], timeout_s: float) -> bool:
+async def until(is_done: Callable[[], bool], timeout_s: float) -> bool:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(timeout_s):
             while not is_done():

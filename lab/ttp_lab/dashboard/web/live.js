@@ -1,4 +1,4 @@
-// Following a running controller, and giving it orders.
+// Following a running controller, and giving it commands.
 
 const POLL_MS = 250;
 const RETRY_MS = 1000;
@@ -26,7 +26,7 @@ class Live {
     setOptions(byId("plane"), Array.from({ length: planes }, (_, index) => [index + 1, `${index + 1} of ${planes}`]));
     byId("plane").value = plane;
     byId("plane").onchange = () => location.assign(`plane/${byId("plane").value}${location.hash}`);
-    byId("routing").onchange = () => this.order("routing", { routing: byId("routing").value }, (answer) => `routing is ${answer.routing}`);
+    byId("routing").onchange = () => this.command("routing", { routing: byId("routing").value }, (answer) => `routing is ${answer.routing}`);
     byId("incast").onclick = () => this.setIncast(this.mode === "off" ? "once" : "off");
     byId("repeat").onchange = () => this.setIncast(byId("repeat").checked ? "repeat" : "off");
     byId("cable").onchange = () => this.chooseCable(byId("cable").value === "" ? null : Number(byId("cable").value));
@@ -87,11 +87,11 @@ class Live {
 
   cut(cut) {
     if (this.app.cable === null) return this.say("Choose a cable first.", true);
-    this.order("cable", { cable: byId("cable").selectedOptions[0].text, cut }, (answer) => answer.text);
+    this.command("cable", { cable: byId("cable").selectedOptions[0].text, cut }, (answer) => answer.text);
   }
 
   setIncast(mode) {
-    this.order("incast", { mode }, (state) => {
+    this.command("incast", { mode }, (state) => {
       this.showIncast(state);
       return mode === "off" ? "the incast is stopped" : "the hosts are starting, which takes a few seconds";
     });
@@ -106,7 +106,7 @@ class Live {
   }
 
   /** The token is asked for each time, since a controller that has restarted has a new one. */
-  async order(name, body, describe) {
+  async command(name, body, describe) {
     try {
       const token = new URLSearchParams(location.hash.slice(1)).get("token") ?? (await request("api/token")).token;
       const headers = { "X-Token": token, "Content-Type": "application/json" };

@@ -1,24 +1,21 @@
 """The controller of a live fabric, as seen from outside its process."""
 
 import contextlib
-import pickle
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from ttp_controller.config import End, Options, SwitchSpec
-from ttp_controller.decisions import Decision
-from ttp_lab.live.system import rpc
+from ttp_controller.config import Options, SwitchSpec
+from ttp_lab.errors import NoAnswerError, SilentError
 from ttp_lab.live.system.children import Child, python_command
 from ttp_lab.live.system.state import Claim
+from ttp_lab.observe.client import Client, to_json
 from ttp_lab.observe.outlets import Outlets
-from ttp_lab.results.measurements import PathRecord
 
 #: A controller that takes longer to tell of itself is passed over.
-ROLL_CALL_S = 2
-#: Longer than any order takes.
+PROBE_S = 2
+#: Longer than any command takes.
 ANSWER_S = 20
 
 
@@ -45,18 +42,6 @@ class Progress:
     routing: str = ""
 
 
-@dataclass(frozen=True)
-class News:
-    """Decisions and path records are those since the last news. Ports with nothing to report are left out."""
-
-    decisions: list[Decision] = field(default_factory=list)
-    queue_frames: dict[End, int] = field(default_factory=dict)
-    dropped_frames: dict[End, int] = field(default_factory=dict)
-    path_records: list[PathRecord] = field(default_factory=list)
-    #: When it was gathered.
-    time_ns: int = 0
-
-
 def dashboard_line(url: str, plane: int, planes: int) -> str:
     return f"dashboard: {url}" if planes == 1 else f"dashboard of plane {plane}: {url}"
 
@@ -66,22 +51,20 @@ def new_socket(folder: Path, plane: int) -> Path:
     return folder / f"controller-{plane}-{secrets.token_hex(3)}.sock"
 
 
-def ask(claim: Claim, plane: int, method: str, *arguments: object, timeout_s: int = ANSWER_S) -> Any:
-    """Calls a method of `controller_main.Service` in the controller that is in charge of a plane."""
-    try:
-        return rpc.call(_in_charge(claim, plane), method, *arguments, timeout_s=timeout_s)
-    except rpc.SilentError:
-        problem = f"the controller of the fabric {claim.name!r} has not answered for {timeout_s} s"
-    except rpc.NoAnswerError:
-        problem = f"the fabric {claim.name!r} has no controller"
-    raise rpc.NoAnswerError(problem)
+def in_charge(claim: Claim, plane: int, timeout_s: float = ANSWER_S) -> Client:
+    """Of the plane's controllers, the one that has the most switches."""
+    absence = f"the fabric {claim.name!r} has no controller"
+    sockets = list(claim.folder.glob(f"controller-{plane}-*.sock"))
+    if not sockets:
+        raise NoAnswerError(absence)
+    return Client(max(sockets, key=_switches_of) if len(sockets) > 1 else sockets[0], timeout_s, absence)
 
 
 def progress(claim: Claim) -> Progress:
     """Of all planes together. No progress at all while there is no controller."""
     try:
-        each: list[Progress] = [ask(claim, plane, "progress") for plane in _planes(claim)]
-    except rpc.NoAnswerError:
+        each = [Progress(**in_charge(claim, plane).query("progress")) for plane in _planes(claim)]
+    except NoAnswerError:
         return Progress()
     return Progress(
         ready=bool(each) and all(own.ready for own in each),
@@ -93,32 +76,16 @@ def progress(claim: Claim) -> Progress:
     )
 
 
-def news(claim: Claim, plane: int, since_ns: int) -> News:
-    """No news while there is no controller."""
-    try:
-        answer: News = ask(claim, plane, "news", since_ns, timeout_s=ROLL_CALL_S)
-    except rpc.NoAnswerError:
-        return News()
-    return answer
-
-
 def _planes(claim: Claim) -> list[int]:
     return sorted({int(socket.name.split("-")[1]) for socket in claim.folder.glob("controller-*.sock")})
 
 
-def _in_charge(claim: Claim, plane: int) -> Path:
-    sockets = list(claim.folder.glob(f"controller-{plane}-*.sock"))
-    if not sockets:
-        raise rpc.NoAnswerError
-    return max(sockets, key=_switches_of) if len(sockets) > 1 else sockets[0]
-
-
 def _switches_of(socket: Path) -> int:
     try:
-        return int(rpc.call(socket, "progress", timeout_s=ROLL_CALL_S).switches)
-    except rpc.SilentError:
+        return int(Client(socket, PROBE_S).query("progress")["switches"])
+    except SilentError:
         return -1
-    except rpc.NoAnswerError:  # left by a controller that was killed
+    except NoAnswerError:  # left by a controller that was killed
         return -2
 
 
@@ -135,8 +102,8 @@ class ControllerProcess:
 
     def start(self) -> None:
         if self.child is None:
-            plan_file = self._claim.folder / "controller.pickle"
-            plan_file.write_bytes(pickle.dumps(self.plans))
+            plan_file = self._claim.folder / "controller.json"
+            plan_file.write_text(to_json(self.plans))
             command = python_command("ttp_lab.live.controller.main", plan_file)
             self.child = Child(self._claim, "controller", command)
 
@@ -145,16 +112,17 @@ class ControllerProcess:
         if child is not None:
             child.kill()
 
+    def pid_in_charge(self) -> int | None:
+        """None also while ours starts, or hangs."""
+        with contextlib.suppress(NoAnswerError):
+            return int(in_charge(self._claim, 1, PROBE_S).query("pid"))
+        return None
+
     def kill_whichever_is_in_charge(self) -> None:
         """That may be a `ttpfabric controller`, and then ours is a standby, and lives."""
-        try:
-            socket = _in_charge(self._claim, 1)
-            pid = rpc.call(socket, "pid", timeout_s=ROLL_CALL_S)
-        except rpc.NoAnswerError:  # ours may be starting, or hang
-            pid = None
-        if pid is None or (self.child and self.child.pid == pid):
+        if self.pid_in_charge() in (None, self.child and self.child.pid):
             self.kill()
         else:
             # It may be in another container, where no signal of ours would reach it.
-            with contextlib.suppress(rpc.NoAnswerError):
-                rpc.call(socket, "die", timeout_s=ROLL_CALL_S)
+            with contextlib.suppress(NoAnswerError):
+                in_charge(self._claim, 1, PROBE_S).command("die")

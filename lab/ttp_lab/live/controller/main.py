@@ -4,16 +4,16 @@ import asyncio
 import contextlib
 import logging
 import os
-import pickle
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
 
 import finsy
+from aiohttp.web import RouteDef
+from pydantic import TypeAdapter
 
 import ttp_p4
 from ttp_controller.core import Controller
@@ -21,39 +21,34 @@ from ttp_controller.routing.jobs import Transfer
 from ttp_controller.transport import Transport
 from ttp_input.errors import InputError
 from ttp_lab.faults import Drain
-from ttp_lab.live.controller.control import ControlPlan, News, Progress, dashboard_line, new_socket
-from ttp_lab.live.system import rpc
-from ttp_lab.observe import ports
-from ttp_lab.observe.api import Api, checked_call
+from ttp_lab.live.controller.control import ControlPlan, Progress, dashboard_line, new_socket
+from ttp_lab.live.controller.news import News
+from ttp_lab.live.system.state import OWNER_SOCKET
+from ttp_lab.observe import ports, serving
+from ttp_lab.observe.api import Api, until
+from ttp_lab.observe.client import Client
 from ttp_lab.results.readings import path_record_of
-
-T = TypeVar("T")
 
 SETTLING_S = 5.0
 
 
 class Service:
-    """Called from another thread, it does its work in the controller's own."""
+    """What the fabric's own processes may ask of a controller. It is on the socket, never on a TCP port."""
 
-    def __init__(self, transport: Transport, api: Api) -> None:
-        self._transport, self._controller, self._api = transport, transport.controller, api
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, api: Api) -> None:
+        self._api, self._controller = api, api.controller
 
-    def progress(self) -> Progress:
-        return self._call(self._progress)
+    def routes(self) -> list[RouteDef]:
+        commands: list[serving.Function] = [self.declare_by_mac, self.drain_port, self.die]
+        return serving.routes([self.progress, self.news, self.pid], commands)
 
-    def news(self, since_ns: int) -> News:
-        return self._call(partial(self._news, since_ns))
+    def declare_by_mac(self, job: str, phases: list[list[Transfer]]) -> None:
+        self._api.shell.call(partial(self._controller.declare, job, phases))
 
-    def declare(self, job: str, phases: Iterable[Iterable[Transfer]]) -> None:
-        self._call(partial(self._controller.declare, job, phases))
-
-    def drain(self, drain: Drain) -> None:
+    async def drain_port(self, drain: Drain) -> None:
         """A controller that has just started gets the time to find its cables."""
-        deadline_s = time.monotonic() + SETTLING_S
-        while not self.progress().ready and time.monotonic() < deadline_s:
-            time.sleep(0.02)
-        self._call(partial(self._controller.drain, *drain))
+        await until(lambda: self._controller.ready, SETTLING_S)
+        self._api.shell.call(partial(self._controller.drain, *drain))
 
     def pid(self) -> int:
         return os.getpid()
@@ -61,19 +56,7 @@ class Service:
     def die(self) -> None:
         os._exit(128 + signal.SIGKILL)  # the first process of a container is deaf to its own SIGKILL
 
-    def api(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        return asyncio.run_coroutine_threadsafe(checked_call(self._api, name, arguments), self._loop).result()
-
-    def dashboard_url(self) -> str | None:
-        return self._api.url
-
-    def _call(self, event: Callable[[int], T]) -> T:
-        async def in_loop() -> T:
-            return self._transport.call(event)
-
-        return asyncio.run_coroutine_threadsafe(in_loop(), self._loop).result()
-
-    def _progress(self, _now_ns: int) -> Progress:
+    def progress(self) -> Progress:
         controller, view = self._controller, self._controller.view
         return Progress(
             ready=controller.ready,
@@ -84,14 +67,14 @@ class Service:
             routing=view.options.routing,
         )
 
-    def _news(self, since_ns: int, now_ns: int) -> News:
+    def news(self, since_ns: int) -> News:
+        now_ns = time.monotonic_ns()
         view = self._controller.view
         decisions = [decision for decision in view.decisions if decision.time_ns > since_ns]
         seen = [link for link in view.traffic.active.values() if link.seen_ns > since_ns]
         path_records = [path_record_of(self._controller, link.key, link.hops) for link in seen]
-        return News(
-            decisions, ports.queue_frames(view, now_ns), ports.dropped_frames(view), path_records, now_ns
-        )
+        queues, drops = ports.queue_frames(view, now_ns), ports.dropped_frames(view)
+        return News(decisions, list(queues.items()), list(drops.items()), path_records, now_ns)
 
 
 async def serve(
@@ -113,18 +96,20 @@ async def serve(
             if plan.outlets.dashboard:
                 from ttp_lab.dashboard.server import Server  # a run's own controller need not load it
 
-                server = Server(api, folder.name if folder else None, apis)
+                server = Server(api, Client(folder / OWNER_SOCKET) if folder else None, apis)
                 api.url = await stack.enter_async_context(server.serving(plan.outlets.dashboard))
                 logging.getLogger("ttp_controller").info(dashboard_line(api.url, plane, len(plans)))
         if folder:
-            for plane, service in enumerate(map(Service, transports, apis), 1):
-                stack.enter_context(rpc.serving(service, new_socket(folder, plane), at_once=True))
+            for plane, api in enumerate(apis, 1):
+                routes = [*api.routes(), *Service(api).routes()]
+                await stack.enter_async_context(serving.on_socket(new_socket(folder, plane), routes))
         await asyncio.gather(*(transport.run() for transport in transports))
 
 
 if __name__ == "__main__":
     plan_file = Path(sys.argv[1])
+    given = TypeAdapter(list[ControlPlan]).validate_json(plan_file.read_bytes())
     try:
-        asyncio.run(serve(pickle.loads(plan_file.read_bytes()), plan_file.parent))
+        asyncio.run(serve(given, plan_file.parent))
     except InputError as error:
         sys.exit(str(error))

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ttp_controller.config import ConfigError
+from ttp_input.errors import InputError
 from ttp_lab import fault_state
-from ttp_lab.errors import LiveError
+from ttp_lab.errors import LiveError, NoAnswerError
 from ttp_lab.fault_state import CableState
 from ttp_lab.faults import Drain, Fault, FaultKind
 from ttp_lab.flows import Ints
@@ -15,7 +15,6 @@ from ttp_lab.live.controller.control import ControllerProcess
 from ttp_lab.live.network.cables import CableEnd
 from ttp_lab.live.network.layout import Layout
 from ttp_lab.live.switches.plan import QueueLimit, Switches
-from ttp_lab.live.system.rpc import NoAnswerError
 
 
 class Injector(fault_state.Injector):
@@ -78,13 +77,7 @@ class _LiveParts:
             ends[0].announce()
 
     def has_controller(self) -> bool:
-        try:
-            return bool(
-                self._controller.child
-                or control.ask(self._layout.claim, 1, "pid", timeout_s=control.ROLL_CALL_S)
-            )
-        except NoAnswerError:
-            return False
+        return bool(self._controller.child or self._controller.pid_in_charge())
 
     def kill_controller(self) -> None:
         self._controller.kill_whichever_is_in_charge()
@@ -93,9 +86,10 @@ class _LiveParts:
         self._controller.start()
 
     def drain(self, drain: Drain) -> str:
+        plane = self._layout.topology.plane_of[drain.switch]
         try:
-            control.ask(self._layout.claim, self._layout.topology.plane_of[drain.switch], "drain", drain)
-        except (NoAnswerError, ConfigError) as error:
+            control.in_charge(self._layout.claim, plane).command("drain_port", drain=drain)
+        except (NoAnswerError, InputError) as error:
             return str(error)
         return ""
 

@@ -1,27 +1,31 @@
 """Starting a whole live fabric, as its owner."""
 
 import contextlib
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+from aiohttp.web import RouteDef
+
 import ttp_p4
 from ttp_controller.pipeline import Pipeline
 from ttp_lab.errors import LiveError
-from ttp_lab.faults import Fault
+from ttp_lab.faults import Fault, FaultKind, describe_fault
 from ttp_lab.live.controller import control, control_plans
 from ttp_lab.live.controller.control import ControllerProcess, Progress
 from ttp_lab.live.fabric.incast import Incast, Mode
 from ttp_lab.live.fabric.injector import Injector
-from ttp_lab.live.fabric.running import STAYS_UP_FILE, Running, owner_socket
+from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.network import nodes, wiring
 from ttp_lab.live.network.launch import empty_network
 from ttp_lab.live.network.layout import Layout
 from ttp_lab.live.switches.plan import LiveTarget, Switches
-from ttp_lab.live.system import rpc
 from ttp_lab.live.system.children import START_TIMEOUT_S, Child
+from ttp_lab.live.system.state import STAYS_UP_FILE
+from ttp_lab.observe import serving
 from ttp_lab.observe.outlets import Outlets
 from ttp_lab.scenario.model import Scenario
 
@@ -31,18 +35,25 @@ ANNOUNCE_INTERVAL_S = 0.5
 
 
 @dataclass(frozen=True)
-class Owner:
-    """Its methods are also what other processes may ask of the fabric."""
+class Owner(Running):
+    """A fabric in the process that made it."""
 
-    layout: Layout
     net: nodes.Network
     switches: Switches
     controller: ControllerProcess
     injector: Injector
     own_incast: Incast
 
-    def running(self) -> Running:
-        return Running(self.layout, self.controller.plans)
+    def routes(self) -> list[RouteDef]:
+        """What other processes may ask of it."""
+        queries: list[serving.Function] = [self.describe, self.planes, self.pids, self.deaths]
+        return serving.routes(queries, [self.apply, self.start_counting, self.cable, self.incast])
+
+    def describe(self) -> Running:
+        return Running(self.layout, self.control_plans)
+
+    def planes(self) -> Mapping[str, int]:
+        return self.layout.topology.plane_of
 
     def apply(self, fault: Fault) -> Fault:
         return self.injector.apply(fault)
@@ -50,7 +61,15 @@ class Owner:
     def start_counting(self) -> None:
         self.injector.busiest.start_counting()
 
+    def cable(self, cable: str, cut: bool) -> dict[str, str]:
+        """Cuts or mends a cable, by the name that a controller gives it."""
+        topology, kind = self.layout.topology, FaultKind.CABLE_DOWN if cut else FaultKind.CABLE_UP
+        # A plane's controller takes each host's port for its first.
+        index = topology.cable_named(re.sub(r"^(h\d+):1-", r"\1-", cable))
+        return {"text": describe_fault(self.apply(Fault(kind, 0, cable=index)), topology)}
+
     def incast(self, mode: Mode | None) -> dict[str, str]:
+        """Starts or stops the fabric's own incast, or with None only asks after it."""
         if mode:
             self.own_incast.set(mode)
         return self.own_incast.state()
@@ -92,16 +111,15 @@ def started(
             controller.start()
         stage("starting the switches")
         switches.start(list(layout.switches.values()))
-        owner = Owner(
-            layout, net, switches, controller, Injector(layout, switches, controller), Incast(layout)
-        )
+        injector = Injector(layout, switches, controller)
+        owner = Owner(layout, controller.plans, net, switches, controller, injector, Incast(layout))
         stack.callback(owner.incast, "off")
         if with_controller:
             stage("discovering and programming the fabric")
             _discover(owner)
         if stays_up:
             (claim.folder / STAYS_UP_FILE).touch()
-        stack.enter_context(rpc.serving(owner, owner_socket(claim)))
+        stack.enter_context(serving.in_thread(claim.owner_socket, owner.routes()))
         yield owner
 
 

@@ -5,12 +5,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from ttp_lab.live.network import nodes
 from ttp_lab.live.network.launch import empty_network
-from ttp_lab.live.switches.plan import FABRIC_MTU, LiveTarget, QueueLimit, Switches, SwitchPlan
-from ttp_lab.live.system import rpc, state
+from ttp_lab.live.switches.plan import FABRIC_MTU, LiveTarget, QueueLimit, SwitchPlan
+from ttp_lab.live.system import state
 from ttp_lab.live.system.namespace import Namespace
+from ttp_lab.observe import serving
+from ttp_lab.observe.client import Client
 
+SOCKET = "lone.sock"
 DEFAULT_LIMIT = QueueLimit(rate=0, depth_frames=64)
 
 
@@ -31,7 +36,7 @@ class LoneSwitch:
 
     def limit_queue(self, port: int, rate_pps: int, depth_frames: int) -> None:
         """Limits each priority of the port, as BMv2 does, on both targets. A rate of 0 is unlimited."""
-        rpc.call(_control_socket(self.folder), "limit", port, QueueLimit(rate_pps, depth_frames))
+        Client(self.folder / SOCKET).command("limit", port=port, queue=QueueLimit(rate_pps, depth_frames))
 
 
 @contextlib.contextmanager
@@ -51,28 +56,17 @@ def lone_switch(target: LiveTarget, ports: Iterable[int]) -> Iterator[LoneSwitch
         switches.start([plan])
         pid = switches.children()[0].pid
         lone = LoneSwitch(claim.folder, namespace, address, plan.device_id, outer, claim.environment(), pid)
-        with rpc.serving(_Service(lone, switches, plan), _control_socket(claim.folder)):
+
+        def describe() -> LoneSwitch:
+            return lone
+
+        def limit(port: int, queue: QueueLimit) -> None:
+            switches.limit(plan, port, queue)
+
+        with serving.in_thread(claim.folder / SOCKET, serving.routes([describe], [limit])):
             yield lone
 
 
 def attach(folder: Path) -> LoneSwitch:
     """The same switch, for another process."""
-    lone: LoneSwitch = rpc.call(_control_socket(folder), "describe")
-    return lone
-
-
-@dataclass(frozen=True)
-class _Service:
-    lone: LoneSwitch
-    switches: Switches
-    plan: SwitchPlan
-
-    def describe(self) -> LoneSwitch:
-        return self.lone
-
-    def limit(self, port: int, limit: QueueLimit) -> None:
-        self.switches.limit(self.plan, port, limit)
-
-
-def _control_socket(folder: Path) -> Path:
-    return folder / "lone.sock"
+    return TypeAdapter(LoneSwitch).validate_python(Client(folder / SOCKET).query("describe"))

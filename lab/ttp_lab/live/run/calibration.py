@@ -129,7 +129,7 @@ def _measure(topology: Topology, target: str) -> Capacity:
     )
     with started(trial, state.private_name("calibration"), lambda _: None) as owner:
         try:
-            return asyncio.run(_trial(owner.running(), trial))
+            return asyncio.run(_trial(owner, trial))
         except LinkError as error:
             raise LiveError(f"the calibration failed: {error}") from None
 

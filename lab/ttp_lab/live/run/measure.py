@@ -157,8 +157,9 @@ def _declare(fabric: Running, scenario: Scenario) -> None:
     jobs, planes = scenario.declarations(), scenario.topology.planes
     for job, phases in jobs.items():
         for plane in planes:
-            fabric.ask_controller(
-                "declare", job, controller_config.by_mac(phases, plane, len(planes)), plane=plane
+            controller = control.in_charge(fabric.layout.claim, plane)
+            controller.command(
+                "declare_by_mac", job=job, phases=controller_config.by_mac(phases, plane, len(planes))
             )
     deadline_s = time.monotonic() + DECLARE_TIMEOUT_S
     while jobs and not control.progress(fabric.layout.claim).ready:

@@ -18,4 +18,4 @@ def run(scenario: Scenario, observer: Observer) -> Measurements:
     began_s = time.monotonic()
     measure.check(scenario)
     with started(scenario, state.private_name("run"), observer.stage) as owner:
-        return asyncio.run(measure.measure(owner.running(), scenario, observer, began_s))
+        return asyncio.run(measure.measure(owner, scenario, observer, began_s))

@@ -9,7 +9,7 @@ import numpy as np
 from ttp_controller.config import End
 from ttp_lab.faults import Fault, describe_fault
 from ttp_lab.flows import Ints
-from ttp_lab.live.controller import control
+from ttp_lab.live.controller.news import News, news_of
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.run.traffic import Step
 from ttp_lab.live.system import processor
@@ -58,16 +58,16 @@ class Watch:
         self.deaths = self._fabric.deaths()[self._earlier_deaths :]
         return processor.read([os.getpid(), *self._fabric.pids()])
 
-    def _take_news(self) -> control.News:
+    def _take_news(self) -> News:
         """Of all planes."""
-        whole = control.News()
+        whole = News()
         for plane, since_ns in self._decided_ns.items():
-            news = control.news(self._fabric.layout.claim, plane, since_ns)
+            news = news_of(self._fabric.layout.claim, plane, since_ns)
             self._decided_ns[plane] = max(since_ns, news.time_ns)
             whole.decisions.extend(news.decisions)
             whole.path_records.extend(news.path_records)
-            whole.queue_frames.update(news.queue_frames)
-            whole.dropped_frames.update(news.dropped_frames)
+            whole.queue_frames.extend(news.queue_frames)
+            whole.dropped_frames.extend(news.dropped_frames)
         return whole
 
     async def _look(self, number: int, step: Step) -> None:
@@ -80,9 +80,9 @@ class Watch:
             time_s=time.monotonic() - self.origin_s,
             step=number,
             delivered_bytes=step.delivered_bytes(),
-            queue_frames=self._by_cable(news.queue_frames),
+            queue_frames=self._by_cable(dict(news.queue_frames)),
             sent_bytes=layout.sent_bytes() - self._earlier_bytes,
-            dropped_frames=self._by_cable(news.dropped_frames),
+            dropped_frames=self._by_cable(dict(news.dropped_frames)),
             round_trips=np.stack([histogram.counts for histogram in step.round_trips().values()]),
             events=self.events[self._events_shown :],
             path_records=[each for each in news.path_records if each.link in self._observer.followed],

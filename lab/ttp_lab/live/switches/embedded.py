@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from ttp_lab.live.switches.plan import QueueLimit, SwitchPlan
-from ttp_lab.live.system import rpc
 from ttp_lab.live.system.children import Child, python_command
 from ttp_lab.live.system.namespace import Namespace
 from ttp_lab.live.system.state import Claim
+from ttp_lab.observe.client import Client
 
 
 class EmbeddedSwitches:
@@ -15,17 +15,17 @@ class EmbeddedSwitches:
         socket = claim.folder / "embedded.sock"
         command = namespace.command(python_command("ttp_lab.live.switches.embedded_main", socket))
         self._child = Child(claim, "embedded", command)
-        self._call = partial(rpc.call, socket)
+        self._command = Client(socket).command
 
     def start(self, plans: Sequence[SwitchPlan]) -> None:
-        self._child.once_started(partial(self._call, "start", []))
-        self._call("start", list(plans))
+        self._child.once_started(partial(self._command, "start", plans=[]))
+        self._command("start", plans=list(plans))
 
     def stop(self, plan: SwitchPlan) -> None:
-        self._call("stop", plan.name)
+        self._command("stop", name=plan.name)
 
     def limit(self, plan: SwitchPlan, port: int, limit: QueueLimit) -> None:
-        self._call("limit", plan.name, port, limit)
+        self._command("limit", name=plan.name, port=port, limit=limit)
 
     def children(self) -> list[Child]:
         return [self._child]

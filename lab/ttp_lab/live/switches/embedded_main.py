@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from ttp_lab.live.switches.plan import CPU_PORT, PRIORITY_QUEUES, QueueLimit, SwitchPlan
-from ttp_lab.live.system import rpc
+from ttp_lab.observe import serving
 from ttp_switch.live.config import SwitchConfig
 from ttp_switch.live.host import LiveSwitch, SwitchHost
 
@@ -39,5 +39,8 @@ class Service:
 
 
 if __name__ == "__main__":
-    with SwitchHost() as switch_host, rpc.serving(Service(switch_host), Path(sys.argv[1])):
-        signal.pause()
+    with SwitchHost() as switch_host:
+        service = Service(switch_host)
+        routes = serving.routes(commands=[service.start, service.stop, service.limit])
+        with serving.in_thread(Path(sys.argv[1]), routes):
+            signal.pause()

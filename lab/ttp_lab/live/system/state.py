@@ -24,6 +24,8 @@ from ttp_lab.live.system import processes
 ROOT_VARIABLE = "TTPFABRIC_STATE"
 FABRIC_VARIABLE = "TTPFABRIC_FABRIC"
 TOKEN_FILE = "ttpfabric-token"
+STAYS_UP_FILE = "stays-up"
+OWNER_SOCKET = "owner.sock"
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 UNWIND_S = 3.0
 # A socket's path has at most 107 bytes, and this leaves room for its own name.
@@ -40,6 +42,10 @@ class Claim:
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def owner_socket(self) -> Path:
+        return self.folder / OWNER_SOCKET
 
     def environment(self) -> dict[str, str]:
         """For a process that belongs to the fabric. No proxy can be reached from its namespaces."""
@@ -79,6 +85,20 @@ def private_name(purpose: str) -> str:
 def running() -> list[Claim]:
     """The fabrics whose owners are alive."""
     return [found for found in _claims() if _owned(found.folder)]
+
+
+def find(name: str | None = None) -> Claim:
+    """The fabric of this name. Without one: the one whose shell we are in, or else the only one of `up`."""
+    name = name or os.environ.get(FABRIC_VARIABLE)
+    ready = [found for found in running() if found.owner_socket.exists()]
+    lasting = [found for found in ready if (found.folder / STAYS_UP_FILE).exists()]
+    matching = [found for found in ready if found.name == name] if name else lasting
+    if len(matching) == 1:
+        return matching[0]
+    if not lasting:
+        raise LiveError("no fabric is up; start one with `ttpfabric up`")
+    problem = f"no fabric named {name!r} is up" if name else "several fabrics are up"
+    raise LiveError(f"{problem}; choose one of {', '.join(found.name for found in lasting)} with --fabric")
 
 
 def abandoned() -> list[Claim]:
