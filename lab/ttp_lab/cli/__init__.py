@@ -1,8 +1,13 @@
 """The `ttpfabric` command. Each subcommand has a module here, which imports what is heavy only when run."""
 
+# ruff: noqa: E402
 import atexit
 import gc
 import sys
+
+from ttp_lab.garbage import YOUNG_OBJECTS
+
+gc.set_threshold(YOUNG_OBJECTS)  # first, since the imports below make many objects and no garbage
 
 import typer
 
@@ -30,7 +35,6 @@ from ttp_lab.cli import (
     up,
 )
 from ttp_lab.errors import LiveError, is_bad_input
-from ttp_lab.garbage import YOUNG_OBJECTS
 
 app = typer.Typer(
     help="An open P4 fabric for TTPoE, with telemetry-driven routing that never reorders.",
@@ -69,7 +73,6 @@ app.command(context_settings=shell.SETTINGS)(shell.shell)
 
 
 def main() -> None:
-    gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)  # Python would search every object for garbage before it ends
     try:
         app()

@@ -1,7 +1,6 @@
 """`ttpfabric switch`. Its flags are simple_switch_grpc's, whose optional values Typer cannot parse."""
 
 import argparse
-import logging
 import signal
 import sys
 import threading
@@ -26,6 +25,8 @@ _REFUSED = ("--packet-in", "--restore-state", "--load-modules", "--dp-grpc-serve
 def switch(context: typer.Context) -> None:
     """Run one embedded switch. It takes simple_switch_grpc's flags."""
     flags = _parse([word for word in context.args if word != "--"])
+
+    import logging
 
     from ttp_switch.errors import ProgramError
     from ttp_switch.live.config import SwitchConfig
