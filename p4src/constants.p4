@@ -23,7 +23,7 @@ const bit<16> TTP_UDP_PORT = 420;
 enum bit<6> Opcode {
     OPEN = 0, OPEN_ACK = 1, OPEN_NACK = 2, CLOSE = 3, CLOSE_ACK = 4, CLOSE_NACK = 5,
     PAYLOAD = 6, ACK = 7, NACK = 8, NACK_FULL = 9, NACK_NOLINK = 10,
-    CHECK = 48  // ours: a sender asks its leaf whether the path is alive. No host gets it.
+    CHECK = 48  // ours: a sender asks its leaf whether the path is alive. Only on a lane does it reach a host.
 }
 
 // Bits of TTP's congestion byte.
@@ -32,7 +32,8 @@ enum bit<8> Congestion {
     ECHO      = 0x02,  // ACK: the PAYLOAD was marked
     DRAIN     = 0x04,  // ACK: let everything in flight be acknowledged before sending more
     WANT_LOAD = 0x08,  // PAYLOAD and its ACK: put the bottleneck's load in the ACK
-    TRIMMED   = 0x10   // NACK: a switch made it, for a PAYLOAD that can't get through
+    TRIMMED   = 0x10,  // NACK: a switch made it, for a PAYLOAD that can't get through
+    WANT_LANES = 0x20  // OPEN: put the number of paths in `extension`
 }
 
 enum bit<32> Magic {

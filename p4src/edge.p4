@@ -17,7 +17,7 @@ control Enter(inout headers_t hdr, in link_t link, out route_t route) {
             hdr.tag.kind = Kind.DATA;
             hdr.ttp.congestion = hdr.ttp.congestion & ~(bit<8>) Congestion.MARKED;
         } else if (hdr.ttp.opcode == Opcode.CHECK && hdr.ttp.signature == Magic.SIGNATURE) {
-            hdr.tag.kind = Kind.PROBE;
+            hdr.tag.kind = hdr.ttp.on_lane == 1 ? Kind.PLAIN : Kind.PROBE;
         } else if (!is_question(hdr.ttp.opcode)) {
             hdr.tag.kind = Kind.REPLY;
             hdr.ttp.congestion = hdr.ttp.congestion & ~((bit<8>) Congestion.DRAIN | Congestion.TRIMMED);
@@ -61,14 +61,14 @@ control TurnProbeBack(inout headers_t hdr, inout standard_metadata_t std, in rou
 
 // A frame at the end of its route. Probes and their replies go no further than this.
 control Arrive(inout headers_t hdr, in metadata_t meta, inout standard_metadata_t std, in link_t link,
-               in settings_t settings, out Kind probe_kind, out route_t probe_route) {
+               in settings_t settings, in bool spread, out Kind probe_kind, out route_t probe_route) {
     apply {
         probe_kind = Kind.PLAIN;
         probe_route = 0;
         route_t came_by = way_back(hdr.tag.route, meta.in_port);
         time_us_t now_us = meta.now_us;
         if (hdr.tag.kind == Kind.REPLY || hdr.tag.kind == Kind.PROBE_REPLY) {
-            if (link.tracked) {
+            if (link.tracked && !spread) {
                 bit<8> flags;
                 link_flags.read(flags, link.slot);
                 NoteAnswer.apply(link, came_by, flags);

@@ -18,6 +18,7 @@
 #include "order.p4"
 #include "failover.p4"
 #include "steering.p4"
+#include "lanes.p4"
 #include "routing.p4"
 #include "feedback.p4"
 #include "telemetry.p4"

@@ -1,4 +1,4 @@
-// Wire formats. docs/pipeline.md draws them.
+// Wire formats. docs/reference/pipeline.md draws them.
 
 @controller_header("packet_in")
 header packet_in_t {
@@ -169,7 +169,8 @@ header ttp_shim_t {
 }
 
 header ttp_t {
-    bit<2>  opcode_reserved;
+    bit<1>  on_lane;  // then the six high bits of `vc` number the lane
+    bit<1>  has_chunk;
     Opcode  opcode;
     bit<8>  vc;
     bit<32> signature;  // tx, rx and epoch

@@ -38,6 +38,7 @@ struct draw_t {
     bool   wanted;
     bit<8> routing;
     bool   in_turn;
+    bool   for_lane;
 }
 
 // Paths to the far leaf, for whoever needs one.
@@ -46,6 +47,8 @@ struct candidates_t {
     route_t alternate;  // leaves by another uplink than `route`
     route_t spare;      // these two share no cable, so one survives any cut
     route_t other_spare;
+    bit<16> lanes;      // the length of the list for lanes
+    path_number_t list_number;
 }
 
 struct settings_t {

@@ -3,15 +3,21 @@
 // has seen. No clock takes part, so no delay can reorder a frame.
 
 // At the first leaf. Most TTP links never leave number 0, and their frames are spared the header.
-control NumberPath(inout headers_t hdr, in link_t link) {
+control AskForFence(inout headers_t hdr, in path_number_t number) {
     apply {
-        path_number_t number;
-        link_path_number.read(number, link.slot);
         hdr.tag.fence = 1;
         if (number != 0) {
             hdr.tag.has_number = 1;
             hdr.path = { number };
         }
+    }
+}
+
+control NumberPath(inout headers_t hdr, in link_t link) {
+    apply {
+        path_number_t number;
+        link_path_number.read(number, link.slot);
+        AskForFence.apply(hdr, number);
     }
 }
 

@@ -2,10 +2,11 @@
 
 // Gives the path that a number stands for. `in_turn` changes it to one by the leaf's next uplink, so that
 // TTP links that start together spread out.
-control Paths(in bit<16> far_leaf, in bit<16> drawn, in bool in_turn, out candidates_t candidates) {
+control Paths(in bit<16> far_leaf, in bit<16> drawn, in draw_t draw, out candidates_t candidates) {
     register<bit<16>>(1) uplink_turn;
 
     bit<16> index = 0;
+    bit<16> lanes_index = 0;
     bit<16> path_count = 0;
     bit<16> uplink_count = 0;
     route_t shared_hops = 0;
@@ -13,8 +14,12 @@ control Paths(in bit<16> far_leaf, in bit<16> drawn, in bool in_turn, out candid
     // Hops that all of a leaf's paths have in common are kept here, which lets leaves share lists: a
     // fat-tree needs two. Neighbours in a list leave by different uplinks.
     action path_list(bit<16> first, bit<16> count, bit<16> uplinks, route_t shared,
-                     route_t spare, route_t other_spare) {
+                     route_t spare, route_t other_spare, bit<16> lanes_first, bit<16> lanes,
+                     path_number_t list_number) {
         index = first;
+        lanes_index = lanes_first;
+        candidates.lanes = lanes;
+        candidates.list_number = list_number;
         path_count = count;
         uplink_count = uplinks;
         shared_hops = shared;
@@ -42,12 +47,15 @@ control Paths(in bit<16> far_leaf, in bit<16> drawn, in bool in_turn, out candid
     }
 
     apply {
-        candidates = { 0, 0, 0, 0 };
+        candidates = { 0, 0, 0, 0, 0, 0 };
         if (leaves.apply().miss) {
             return;
         }
         bit<16> number = scale(drawn, path_count);
-        if (in_turn) {
+        if (draw.for_lane) {
+            index = lanes_index;
+            hash(number, HashAlgorithm.identity, 16w0, { drawn }, candidates.lanes);
+        } else if (draw.in_turn) {
             bit<16> turn;
             bit<16> uplink;
             uplink_turn.read(turn, 0);

@@ -37,12 +37,13 @@ control TurnIntoNack(inout headers_t hdr, inout metadata_t meta, in route_t back
 control Queueing(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std,
                  in arrival_t arrival, in route_t came_by, inout port_t out_port) {
     apply {
+        bit<8> vc = hdr.ttp.on_lane == 1 ? hdr.ttp.vc & 3 : hdr.ttp.vc;
         if (!hdr.ttp.isValid()) {
             std.priority = Queue.BULK;
         } else if (hdr.tag.kind != Kind.DATA) {
             std.priority = Queue.CONTROL;
-        } else if (hdr.ttp.vc < 2) {
-            std.priority = hdr.ttp.vc == 0 ? Queue.VC0 : Queue.VC1;
+        } else if (vc < 2) {
+            std.priority = vc == 0 ? Queue.VC0 : Queue.VC1;
         } else {
             bit<1> full;
             port_full.read(full, (bit<32>) out_port);

@@ -50,12 +50,14 @@ control Adaptive(in headers_t hdr, in link_t link, in history_t history, inout d
     }
 }
 
-control Draw(in headers_t hdr, in settings_t settings, in time_us_t now_us, in bit<8> routing,
+control Draw(in headers_t hdr, in settings_t settings, in time_us_t now_us, in draw_t draw,
              out bit<16> number) {
     apply {
-        if (routing == Routing.SPRAY) {
+        if (draw.for_lane) {
+            Spread.apply(hdr, settings, number);
+        } else if (draw.routing == Routing.SPRAY) {
             Spray.apply(number);
-        } else if (routing == Routing.FLOWLET) {
+        } else if (draw.routing == Routing.FLOWLET) {
             Flowlet.apply(hdr, settings, now_us, number);
         } else {
             Ecmp.apply(hdr, settings, number);

@@ -64,4 +64,9 @@ class Options:
 
     @property
     def adaptive(self) -> bool:
-        return self.routing == "adaptive" or self.routing not in ROUTINGS
+        return is_adaptive(self.routing)
+
+
+def is_adaptive(routing: str) -> bool:
+    """A policy file replaces only the placement of `adaptive`."""
+    return routing == "adaptive" or routing not in ROUTINGS

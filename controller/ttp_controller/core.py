@@ -356,7 +356,13 @@ class Controller:
             planner.place_withheld()
         self._doubts.ask(now_ns)
         forwarding.number_paths()
-        return Plan(self.placements, forwarding.path_lists, forwarding.flooded, forwarding.first_path_numbers)
+        return Plan(
+            self.placements,
+            forwarding.path_lists,
+            forwarding.flooded,
+            forwarding.first_path_numbers,
+            forwarding.recablings,
+        )
 
     def _place(self, fabric: Fabric, demands: Sequence[Demand], now_ns: int) -> Sequence[Route | None]:
         try:

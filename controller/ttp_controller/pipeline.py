@@ -37,6 +37,18 @@ TABLES = {
 }
 
 
+class PathListEntry(NamedTuple):
+    first: int
+    count: int  # type: ignore[assignment]  # the P4's name, which hides a tuple's method
+    uplinks: int
+    shared: int
+    spare: int
+    other_spare: int
+    lanes_first: int
+    lanes: int
+    list_number: int
+
+
 class Settings(NamedTuple):
     routing: int
     leaf: int
@@ -69,7 +81,7 @@ ACTIONS = {
     "ramp": ("low_frames", "high_frames", "trim_frames"),
     "attached": ("port", "number", "tenant"),
     "located": ("leaf", "port", "number", "tenant"),
-    "path_list": ("first", "count", "uplinks", "shared", "spare", "other_spare"),
+    "path_list": PathListEntry._fields,
     "path": ("route", "alternate"),
     "place": ("route",),
 }

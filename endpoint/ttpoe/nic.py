@@ -10,13 +10,26 @@ from numpy.typing import NDArray
 from ttp_native.memory import address_of, allocate
 from ttpoe import congestion
 from ttpoe.core import records
-from ttpoe.core.records import REPLY_SLOTS, Header, Link, Timer
+from ttpoe.core.records import (
+    ARRIVAL_SLOTS,
+    REPLY_SLOTS,
+    WRITE_SLOTS,
+    Arrival,
+    Chunk,
+    Header,
+    Link,
+    Region,
+    Slot,
+    Stripe,
+    Timer,
+)
 from ttpoe.latency import BUCKETS, Histogram
 from ttpoe.settings import Settings
-from ttpoe.wire import rtt_code
+from ttpoe.wire import LANE_LINKS, MAX_LANES, rtt_code
 
 _CACHE_LINE = 64
 _COARSEST_STAMP_SHIFT = 20  # about a microsecond
+_BUSY_STRIPES, _MOST_CHUNKS, _CLOSED_LANES = 8, 1 << 20, 2
 _HISTOGRAM_BYTES = 8 * BUCKETS
 
 
@@ -39,10 +52,13 @@ class Counters:
     duplicate_frames: int = 0
     #: Arrived after a frame that was sent later. Known only if the sender is one of ours.
     reordered_frames: int = 0
+    #: Times that a lane was given up for dead.
+    lane_failures: int = 0
 
     @classmethod
     def of(cls, links: NDArray[Any]) -> "Counters":
         sums = {name: int(links[name].sum()) for name in _SUMMED}
+        sums["delivered_bytes"] += int(links["landed_bytes"].sum())
         return cls(**sums, longest_stall_s=int(links["longest_stall_ps"].max(initial=0)) * 1e-12)
 
     def __add__(self, other: "Counters") -> "Counters":
@@ -51,6 +67,46 @@ class Counters:
 
 
 _SUMMED = [field.name for field in fields(Counters) if field.name != "longest_stall_s"]
+
+
+class Host:
+    """What the NICs of a host share, one for each plane: its stripes, its writes and its peers'.
+
+    Without `regions` it stores no bytes, and takes any write. With `stripes` 0, it takes no part in writes.
+    """
+
+    def __init__(
+        self, settings: Settings, planes: int = 1, stripes: int | None = None, regions: int = 0
+    ) -> None:
+        self.planes = planes
+        stripes = planes * settings.max_links if stripes is None else stripes
+        # No more can be in flight than leave in a timeout. Each write may need one more, to end it.
+        reserved = WRITE_SLOTS * min(stripes, _BUSY_STRIPES)
+        chunks = min(4 * planes * settings.timeout_ps // settings.frame_ps, _MOST_CHUNKS) + 2 * reserved
+        self._parts = _carve(
+            {
+                "host": records.Host.itemsize,
+                "stripes": Stripe.itemsize * stripes,
+                "slots": Slot.itemsize * stripes * WRITE_SLOTS,
+                "chunks": Chunk.itemsize * (chunks + stripes * WRITE_SLOTS * bool(regions)) * bool(stripes),
+                "arrivals": Arrival.itemsize * ARRIVAL_SLOTS * bool(stripes),
+                "regions": Region.itemsize * regions,
+            }
+        )
+        self.record: Any = self._parts["host"].view(records.Host)[0]
+        self.address = address_of(self._parts["host"])
+        self.regions = self._parts["regions"].view(Region)
+        values = {
+            name: address_of(part) for name, part in self._parts.items() if part.size and name != "host"
+        } | {
+            "max_stripes": stripes,
+            "chunks_left": chunks,
+            "reserved_chunks": 2 * reserved,
+            "region_count": regions,
+            "uses_all_planes": settings.lanes != 1,
+        }
+        for name, value in values.items():
+            self.record[name] = value
 
 
 class Nic:
@@ -62,19 +118,31 @@ class Nic:
     """
 
     def __init__(
-        self, settings: Settings, mac: int, ip: int = 0, *, inbox_bytes: int = 0, catch_up_ps: int = 0
+        self,
+        settings: Settings,
+        mac: int,
+        ip: int = 0,
+        *,
+        inbox_bytes: int = 0,
+        catch_up_ps: int = 0,
+        host: Host | None = None,
     ) -> None:
-        self.settings, self.mac = settings, mac
+        self.settings, self.mac, self.host = settings, mac, host or Host(settings, stripes=0)
+        lane_links = LANE_LINKS // self.host.planes
+        lanes = min(settings.lanes or MAX_LANES, lane_links // settings.peers - 1) if host else 0
+        lanes, plane = lanes if lanes > 1 else 0, int(self.host.record["planes"])
+        # A closed leader keeps its lanes until it is released.
+        links = settings.max_links + min(settings.max_links * lanes, _CLOSED_LANES * lane_links)
         self._control = congestion.load(settings.cc)
-        bucket_bits = settings.max_links.bit_length()
+        bucket_bits = min(links, settings.max_links + lane_links).bit_length()
         sizes = {
             "nic": records.Nic.itemsize,
-            "timers": Timer.itemsize * (settings.max_links + 1),
+            "timers": Timer.itemsize * (links + 1),
             "buckets": 8 << bucket_bits,
-            "links": Link.itemsize * settings.max_links,
+            "links": Link.itemsize * links,
             "replies": Header.itemsize * REPLY_SLOTS,
-            "latency": _HISTOGRAM_BYTES * (settings.max_links if inbox_bytes else 1),
-            "inboxes": inbox_bytes * settings.max_links,
+            "latency": _HISTOGRAM_BYTES * (links if inbox_bytes else 1),
+            "inboxes": inbox_bytes * links,
         }
         self._parts = _carve(sizes)
         self.record: Any = self._parts["nic"].view(records.Nic)[0]
@@ -83,7 +151,13 @@ class Nic:
             "mac": mac,
             "ip": ip,
             "idle": 1,
-            "max_links": settings.max_links,
+            "max_links": links,
+            "max_leaders": settings.max_links,
+            "host": self.host.address,
+            "plane": plane,
+            "lanes": lanes,
+            "lanes_left": lane_links - min(settings.peers, lane_links),
+            "lanes_are_auto": settings.lanes is None,
             "bucket_shift": 63 - bucket_bits,
             "payload_bytes": settings.payload_bytes,
             "frame_ps": settings.frame_ps,
@@ -106,6 +180,7 @@ class Nic:
         }
         for name, value in values.items():
             self.record[name] = value
+        self.host.record["nics"][plane], self.host.record["planes"] = self.address, plane + 1
 
     @property
     def links(self) -> NDArray[Any]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
+from ttpoe.wire import FULL_FRAME_BITS, MAX_LANES, MAX_PAYLOAD_BYTES
 
 #: The queues on the longest path that a fabric may choose, each a tenth slower for the ACKs that pass it.
 _QUEUES = 7 * 1.1
@@ -33,6 +33,10 @@ class Settings:
     seed: int = 0
     #: The round trip of a CHECK on any path that the fabric may choose, if that can exceed `base_rtt_ns`.
     detour_rtt_ns: float = 0.0
+    #: The TTP links that carry remote writes to a peer. With None, one for each path that the fabric has.
+    lanes: int | None = None
+    #: How many links it expects to have, which then share its 512 lanes. Later ones get none.
+    peers: int = 7
 
     def __post_init__(self) -> None:
         limits = {
@@ -41,6 +45,8 @@ class Settings:
             "detour_rtt_ns": (0, 600e9),
             "buffer_frames": (1, 1 << 24),
             "payload_bytes": (1, MAX_PAYLOAD_BYTES),
+            "lanes": (1, MAX_LANES),
+            "peers": (1, 1 << 20),
             "max_links": (1, 1 << 20),
             "give_up_s": (1e-9, 10 * _MAX_TIME_S),
             "min_timeout_s": (0, _MAX_TIME_S),

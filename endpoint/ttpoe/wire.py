@@ -34,15 +34,34 @@ ECHO = 0x02
 DRAIN = 0x04
 WANT_LOAD = 0x08
 TRIMMED = 0x10
+WANT_LANES = 0x20
 CONGESTION_NAMES = {
     MARKED: "MARKED",
     ECHO: "ECHO",
     DRAIN: "DRAIN",
     WANT_LOAD: "WANT_LOAD",
     TRIMMED: "TRIMMED",
+    WANT_LANES: "WANT_LANES",
 }
 #: A fully used path, in the `reserved` field of an ACK that has WANT_LOAD.
 FULL_LOAD = 64
+
+# The two bits before the opcode, between endpoints that have agreed on them.
+ON_LANE = 0x80  # the six high bits of `vc` number the lane
+HAS_CHUNK = 0x40  # the payload, if any, begins with a chunk's header
+MAX_LANES = 64
+#: The TTP links that a host gives to lanes and their leaders: all that Tesla's module has room for.
+LANE_LINKS = 512
+#: After the headers of an OPEN or OPEN_ACK: a random session (32 bits), lanes (8), 0 (8), payload size (16).
+OFFER_BYTES = 8
+
+CHUNK_BYTES, LONG_CHUNK_BYTES = 8, 36
+# A chunk's flags.
+LONG = 0x01  # the header describes the whole write
+REPEAT = 0x02  # it may also have arrived by another lane
+COMMIT = 0x04  # all of the write has been acknowledged
+ABORT = 0x08
+VOID = 0x10  # it only keeps its lane's ids in order
 
 
 class Opcode(IntEnum):
@@ -57,7 +76,7 @@ class Opcode(IntEnum):
     NACK = 8
     NACK_FULL = 9
     NACK_NOLINK = 10
-    #: Ours: a sender asks its leaf whether the path is alive. No host gets it.
+    #: Ours: a sender asks whether its path is alive. Only on a lane does it reach a host.
     CHECK = 48
 
 

@@ -98,7 +98,7 @@ class Tables:
     def flood_to(self, ports):
         self._write(~fy.P4MulticastGroupEntry(Replication.FLOOD_GROUP, replicas=ports))
 
-    def paths(self, routes, first=10, shared=(), spares=((), ())):
+    def paths(self, routes, first=10, shared=(), spares=((), ()), list_number=0):
         """The far leaf's list. A path's alternate is the next in it."""
         for index, route in enumerate(routes):
             alternate = routes[(index + 1) % len(routes)]
@@ -107,7 +107,8 @@ class Tables:
             )
         sizes = {"count": len(routes), "uplinks": len({route[0] for route in routes})}
         others = {"shared": packed(shared), "spare": packed(spares[0]), "other_spare": packed(spares[1])}
-        self.set("leaves", {"leaf": layout.FAR_LEAF}, "path_list", first=first, **sizes, **others)
+        lanes = {"lanes_first": first, "lanes": len(routes), "list_number": list_number}
+        self.set("leaves", {"leaf": layout.FAR_LEAF}, "path_list", first=first, **sizes, **others, **lanes)
 
     def place(self, src, dst, vc, route):
         self.set("placements", {"src": src.mac, "dst": dst.mac, "vc": vc}, "place", route=packed(route))

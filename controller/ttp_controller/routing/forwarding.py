@@ -20,6 +20,8 @@ class Forwarding:
         self.path_lists: Mapping[str, Mapping[int, PathList]] = {}
         self.flooded: set[End] = set()
         self.first_path_numbers: dict[str, int] = {}
+        self.recablings = 0
+        self._cables: object = None
         self._tree: set[End] = set()
         self._surveyed: object = None
         self._old_tree: defaultdict[str, set[End]] = defaultdict(set)
@@ -66,7 +68,7 @@ class Forwarding:
         if self._unnumbered:
             following = max(self.first_path_numbers.values(), default=-PATH_NUMBER_STEP) + PATH_NUMBER_STEP
             self.first_path_numbers |= dict.fromkeys(
-                self._unnumbered, following % self._view.pipeline.path_numbers
+                self._unnumbered, (following + self.recablings) % self._view.pipeline.path_numbers
             )
             self._unnumbered.clear()
 
@@ -88,7 +90,8 @@ class Forwarding:
         cables = [(port.state, port.peer) for port in view.cabling.ports.values()]
         if self._surveyed == (surveyed := (leaves, cables, weighted)):
             return
-        self._surveyed = surveyed
+        self.recablings += self._cables not in (None, cables)
+        self._surveyed, self._cables = surveyed, cables
         # An avoided cable is better than no path at all.
         graphs = [view.cabling.graph(), view.cabling.graph(("up", *AVOIDED))]
         most_paths = max(1, min(MOST_PATHS, view.pipeline.size("paths") // 2 // max(1, len(leaves))))

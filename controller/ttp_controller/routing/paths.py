@@ -9,6 +9,7 @@ import networkx as nx
 
 from ttp_controller.config import End
 from ttp_controller.placement import MAX_CABLES, Route
+from ttpoe.wire import MAX_LANES
 
 MOST_REPEATS = 16
 
@@ -21,6 +22,8 @@ class PathList(NamedTuple):
     shared: int
     spares: tuple[int, int]
     """Two whole routes that share no cable if they can help it. The second may be a detour."""
+    lanes: tuple[int, ...]
+    """The routes of lanes, each repeated by the rate of its slowest cable."""
 
 
 class _Cable(NamedTuple):
@@ -70,7 +73,7 @@ class PathFinder:
         # A list holds each route with the rate of its slowest cable.
         self._lists: list[list[tuple[int, float]]] = [[(0, float("inf"))]]
         self._numbers: dict[tuple[_Branch, ...], int] = {}
-        self._routes: dict[int, tuple[int, ...]] = {}
+        self._routes: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
 
     def lists_to(self, destination: str, sources: Iterable[str]) -> dict[str, PathList]:
         """A source that can't reach the destination is left out."""
@@ -84,10 +87,11 @@ class PathFinder:
                 first[switch] = first[onward[0].peer].after(onward[0])
                 last[switch] = last[onward[-1].peer].after(onward[-1])
         return {
-            source: PathList(self._drawn_from(number), uplinks, shared, spares)
+            source: PathList(routes, uplinks, shared, spares, lanes)
             for source in sources
             if source in found and source != destination
             for number, shared, uplinks in [found[source]]
+            for routes, lanes in [self._drawn_from(number)]
             for spares in [self._spares(source, first[source], last[source], distance)]
         }
 
@@ -144,19 +148,23 @@ class PathFinder:
             )
         return self._numbers[branches], common << 8 | only_port, len(cables)
 
-    def _drawn_from(self, number: int) -> tuple[int, ...]:
+    def _drawn_from(self, number: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The list for whole TTP links, and the one for lanes."""
         if number not in self._routes:
             paths = self._lists[number]
-            rates = [rate for _, rate in paths]
-            most = min(MOST_REPEATS, self._most_paths // len(paths)) if self._weighted else 1
-            unit = max(min(rates), max(rates) / most)
-            self._routes[number] = tuple(
-                route
-                for repeat in range(most)
-                for route, rate in paths
-                if repeat < max(1, round(rate / unit))
-            )
+            routes = _repeated(paths, self._most_paths if self._weighted else 0)
+            self._routes[number] = routes, _repeated(paths, min(MAX_LANES, self._most_paths - len(routes)))
         return self._routes[number]
+
+
+def _repeated(paths: Sequence[tuple[int, float]], room: int) -> tuple[int, ...]:
+    """Each route once, and more often by its rate if the list then fits the room."""
+    rates = [rate for _, rate in paths]
+    most = max(1, min(MOST_REPEATS, room // len(paths)))
+    unit = max(min(rates), max(rates) / most)
+    return tuple(
+        route for repeat in range(most) for route, rate in paths if repeat < max(1, round(rate / unit))
+    )
 
 
 def flood_tree(good: "nx.MultiDiGraph[str]", usable: "nx.MultiDiGraph[str]") -> set[End]:

@@ -16,3 +16,5 @@ class Plan(NamedTuple):
     flooded: Collection[End]
     """The ports between switches that floods take."""
     first_path_numbers: Mapping[str, int]
+    recablings: int
+    """How often the usable cables have changed. A new list of paths is numbered from the sum of these two."""

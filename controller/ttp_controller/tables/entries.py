@@ -12,12 +12,13 @@ from ttp_controller.pipeline import (
     SESSIONS,
     Entries,
     Key,
+    PathListEntry,
     Settings,
     Tables,
     Value,
     with_metadata,
 )
-from ttp_controller.routing.paths import pack
+from ttp_controller.routing.paths import PathList, pack
 from ttp_controller.routing.plan import Plan
 from ttp_controller.tables import metadata
 from ttp_controller.timing import FRAME_BYTES, SECOND, US
@@ -127,22 +128,38 @@ def host_tables(view: View, plan: Plan, hosts: HostEntries, switch: str, install
     """Where hosts are, and the paths to their leaves. `installed` says which rows of `paths` are taken."""
     if switch not in view.hosts.leaves:
         return {"hosts": {}, "own_hosts": {}, "leaves": {}, "paths": {}}
-    wanted: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {
-        node: (paths.routes, (paths.uplinks, paths.shared, *paths.spares))
-        for node, paths in plan.path_lists[switch].items()
+    present = {node: PathListEntry(*params) for (node,), (_, params) in installed["leaves"].items()}
+    rows = {span: _installed_routes(installed["paths"], *span) for span in _spans(present.values())}
+    held = {
+        node: PathList(
+            rows[e.first, e.count],
+            e.uplinks,
+            e.shared,
+            (e.spare, e.other_spare),
+            rows[e.lanes_first, e.lanes],
+        )
+        for node, e in present.items()
     }
     # A leaf that can't be reached now may only have lost its controller, so its paths stay.
-    for (node,), (_, (first, count, *rest)) in installed["leaves"].items():
-        if node not in wanted and view.name_of.get(node) in view.hosts.leaves:
-            wanted[node] = (_installed_routes(installed["paths"], first, count), tuple(rest))
-    first_of = _allocate({routes: None for routes, _ in wanted.values()}, installed)
+    wanted = {node: paths for node, paths in held.items() if view.name_of.get(node) in view.hosts.leaves}
+    wanted |= plan.path_lists[switch]
+    lists = {routes: None for paths in wanted.values() for routes in (paths.routes, paths.lanes)}
+    first_of = _allocate(lists, rows)
+
+    def entry(node: int, paths: PathList) -> PathListEntry:
+        """Lanes change their paths with their list, so its number rises, and fences off their old frames."""
+        number = plan.first_path_numbers.get(switch, 0) + plan.recablings
+        if node in held:
+            has_moved = (held[node].lanes, held[node].shared) != (paths.lanes, paths.shared)
+            number = present[node].list_number + has_moved
+        spans = first_of[paths.routes], len(paths.routes), first_of[paths.lanes], len(paths.lanes)
+        hops = paths.uplinks, paths.shared, *paths.spares
+        return PathListEntry(*spans[:2], *hops, *spans[2:], number % view.pipeline.path_numbers)
+
     return {
         "hosts": hosts.located,
         "own_hosts": hosts.attached[switch],
-        "leaves": {
-            (node,): ("path_list", (first_of[routes], len(routes), *rest))
-            for node, (routes, rest) in wanted.items()
-        },
+        "leaves": {(node,): ("path_list", entry(node, paths)) for node, paths in wanted.items()},
         "paths": {
             (first + index,): ("path", (route, _alternate(routes, index)))
             for routes, first in first_of.items()
@@ -195,10 +212,18 @@ def _installed_routes(paths: Entries, first: int, count: int) -> tuple[int, ...]
     return tuple([paths.get((index,), ("", (0,)))[1][0] for index in range(first, first + count)])
 
 
-def _allocate(lists: Iterable[tuple[int, ...]], installed: Tables) -> dict[tuple[int, ...], int]:
+def _spans(entries: Iterable[PathListEntry]) -> set[tuple[int, int]]:
+    return {
+        span for entry in entries for span in ((entry.first, entry.count), (entry.lanes_first, entry.lanes))
+    }
+
+
+def _allocate(
+    lists: Iterable[tuple[int, ...]], rows: Mapping[tuple[int, int], tuple[int, ...]]
+) -> dict[tuple[int, ...], int]:
     """A list that is installed stays where it is. A new one never overwrites one still in use."""
-    spans = sorted({params[:2] for _, params in installed["leaves"].values()})
-    present = {_installed_routes(installed["paths"], first, count): first for first, count in spans}
+    spans = sorted(rows)
+    present = {rows[span]: span[0] for span in spans}
     first_of = {}
     for routes in lists:
         first = present.get(routes)

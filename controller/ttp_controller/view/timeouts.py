@@ -4,7 +4,7 @@ Each wait has a floor that suits hardware, and grows with the ports' frame and q
 round trips that were measured.
 """
 
-from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, Timing
+from ttp_controller.timing import HEARTBEAT_NS, MS, NEVER, SECOND, US, Timing
 from ttp_controller.view.port import Port
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
 
@@ -15,6 +15,8 @@ FRAMES_BETWEEN_PROBES = 40
 LONGEST_FRAME = 2
 """In frame times. A port that has anything to send finishes a frame at least this often."""
 MUTE_FRAMES = 100
+SOFTWARE_FRAME_NS = 10 * US
+"""Faster ports are hardware, whose frames a busy machine does not delay."""
 
 
 class Timeouts:
@@ -75,7 +77,8 @@ class Timeouts:
         self._fastest_ns = min(self._fastest_ns, took_ns)
         unqueued_ns = max(self._fastest_ns, took_ns - self._queue_ns)
         self.round_trip_ns = _near_highest(self.round_trip_ns, unqueued_ns)
-        self.lateness_ns = _near_highest(self.lateness_ns, took_ns - port.fastest_ns)
+        if self._frame_ns > SOFTWARE_FRAME_NS:
+            self.lateness_ns = _near_highest(self.lateness_ns, took_ns - port.fastest_ns)
 
     def echoed(self, took_ns: int) -> None:
         if self.round_trip_ns:

@@ -4,10 +4,22 @@ After any call, `next_time` may have moved, and `take_finished` and `take_change
 """
 
 from ttp_native.jit import inline, kernel
-from ttpoe.core import handshake, links, receiver, sender
+from ttpoe.core import failover, handshake, lanes, links, receiver, regions, sender, stripes
 from ttpoe.core.framing import answer, decode, send_reply
 from ttpoe.core.queues import NEXT_CHANGED, NEXT_MESSAGE, NEXT_READY, next_timer_ps, pop, pop_timer, push
-from ttpoe.core.records import DIRECT, ID_MASK, Failure, Message, Nic, State, link_at, message_at, nic_at
+from ttpoe.core.records import (
+    DIRECT,
+    ID_MASK,
+    Failure,
+    Message,
+    Nic,
+    State,
+    host_at,
+    link_at,
+    message_at,
+    nic_at,
+    stripe_at,
+)
 from ttpoe.core.schedule import rest, schedule, sendable_ps
 from ttpoe.wire import VC_COUNT, WIRE_OVERHEAD_BYTES, Opcode
 
@@ -15,7 +27,7 @@ from ttpoe.wire import VC_COUNT, WIRE_OVERHEAD_BYTES, Opcode
 @kernel
 def find_link(nic: int, peer_mac: int, peer_ip: int, vc: int) -> int:
     """The newest link with a peer, in any state; or 0. `peer_ip` is 0 for the raw framing."""
-    return links.find(nic_at(nic), peer_mac, peer_ip, vc)
+    return links.find(nic_at(nic), peer_mac, peer_ip, vc, 0)
 
 
 @kernel
@@ -23,7 +35,7 @@ def open_link(nic: int, peer_mac: int, peer_ip: int, vc: int, now_ps: int) -> in
     """The link with a peer, which starts to open unless it exists; or 0 if the NIC has no room for it."""
     link = find_link(nic, peer_mac, peer_ip, vc)
     if link == 0 or link_at(link).state == State.CLOSED.value:
-        link = links.create(nic_at(nic), peer_mac, peer_ip & ID_MASK, vc & 0xFF)
+        link = stripes.create_leader(nic_at(nic), peer_mac, peer_ip & ID_MASK, vc & 0xFF)
         if link != 0:
             handshake.start_open(nic_at(nic), link_at(link), now_ps)
             schedule(nic_at(nic), link_at(link), now_ps)
@@ -49,6 +61,25 @@ def send(address: int, message: int, now_ps: int) -> None:
     else:
         sender.enqueue(nic, link, message, now_ps)
         schedule(nic, link, now_ps)
+
+
+@kernel
+def write(address: int, message: int, now_ps: int) -> None:
+    """Queue a Write on a link's stripe. Writes may finish in any order. A peer that takes none refuses it."""
+    link = link_at(address)
+    nic = nic_at(link.nic)
+    _start(message_at(message), address, now_ps)
+    if link.state == State.CLOSED.value or link.closing:
+        links.finish(nic, message, links.reason_closed(link), now_ps)
+    elif link.stripe == 0 or (link.state >= State.OPEN.value and stripe_at(link.stripe).peer_session == 0):
+        links.finish(nic, message, Failure.REFUSED.value, now_ps)
+    else:
+        stripes.post(nic, link, message, now_ps)
+
+
+@kernel
+def abort_write(message: int, now_ps: int) -> None:
+    stripes.abort(message, now_ps)
 
 
 @kernel
@@ -98,7 +129,7 @@ def abort_link(address: int, now_ps: int) -> None:
     """Close a link at once. The peer gets an error when it next sends or probes."""
     link = link_at(address)
     if link.state != State.CLOSED.value:
-        links.end(nic_at(link.nic), link, Failure.ABORTED.value, now_ps)
+        stripes.end(nic_at(link.nic), link, Failure.ABORTED.value, now_ps)
 
 
 @kernel
@@ -116,7 +147,7 @@ def _on_payload(nic: Nic, address: int, frame: int, now_ps: int) -> int:
         # The nonce shows that the sender has heard from this very link, so no stray copy of an earlier
         # link's OPEN and data is ever delivered again.
         if not link.signed or (header.signed and header.reserved == link.first_id & sender.NONCE_MASK):
-            link.heard_ps = now_ps
+            link_at(link.leader).heard_ps = now_ps
             return address if receiver.on_payload(nic, link, frame, now_ps) else 0
     elif address != 0 and link.state != State.CLOSED.value:
         return 0  # it overtook the OPEN_ACK, and will be sent again
@@ -125,17 +156,33 @@ def _on_payload(nic: Nic, address: int, frame: int, now_ps: int) -> int:
 
 
 @kernel
+def _first_on_lane(nic: Nic) -> int:
+    """The new lane of a PAYLOAD. Failing that, a leader that is not open and will not take it, or 0."""
+    header = nic.header
+    address = links.find(nic, header.mac, header.ip & ID_MASK, header.vc & 0xFF, 0)
+    leader = link_at(address)
+    if address == 0 or leader.state < State.OPEN.value:
+        return address
+    is_ours = leader.stripe != 0 and header.reserved == leader.first_id & sender.NONCE_MASK
+    return lanes.add_lane(nic, leader, header.lane & 0xFF) if is_ours else 0
+
+
+@kernel
 def _on_other(nic: Nic, address: int, now_ps: int) -> None:
     header = nic.header
     link = link_at(address)
-    if header.opcode == Opcode.OPEN.value:
+    if header.opcode == Opcode.CHECK.value:
+        answer(nic, Opcode.ACK, 0, header.rxid)
+    elif header.lane != 0 and header.opcode < Opcode.ACK.value:
+        nic.ignored_frames += 1
+    elif header.opcode == Opcode.OPEN.value:
         handshake.on_open(nic, address, now_ps)
     elif address == 0 or link.state == State.CLOSED.value:
         if header.opcode == Opcode.CLOSE.value:
             answer(nic, Opcode.CLOSE_ACK, 0, header.txid)
     elif header.opcode == Opcode.NACK.value:
         if handshake.shows_restart(link, header):
-            links.end(nic, link, Failure.RESET.value, now_ps)
+            stripes.end(nic, link, Failure.RESET.value, now_ps)
             answer(nic, Opcode.NACK_NOLINK, 0, 0)  # the module then opens a new link
         elif link.state >= State.OPEN.value:
             sender.on_nack(nic, link, now_ps)
@@ -159,18 +206,28 @@ def receive(address: int, frame: int, length: int, now_ps: int) -> int:
     if header.gateway_node != DIRECT:
         handshake.refuse_gateway(nic)
         return 0
-    found = links.find(nic, header.mac, header.ip & ID_MASK, header.vc & 0xFF)
+    found = links.find(nic, header.mac, header.ip & ID_MASK, header.vc & 0xFF, header.lane & 0xFF)
     if header.opcode == Opcode.PAYLOAD.value:
+        if header.lane != 0 and (found == 0 or link_at(found).state == State.CLOSED.value):
+            found = _first_on_lane(nic) if header.is_chunk else 0
+        if header.lane != 0 and not header.is_chunk:
+            return 0
         return _on_payload(nic, found, frame, now_ps)
     link = link_at(found)
     if header.opcode == Opcode.ACK.value and found != 0 and link.state >= State.OPEN.value:
-        link.heard_ps = now_ps
         sender.on_ack(nic, link, now_ps)
+        link.heard_ps = link_at(link.leader).heard_ps = now_ps
     else:
         _on_other(nic, found, now_ps)
     if found != 0:
-        if link.closing:
-            handshake.advance_close(nic, link, now_ps)
+        leader = link_at(link.leader)
+        if link.stripe != 0 and Opcode.ACK.value <= header.opcode <= Opcode.NACK_FULL.value:
+            link.is_checked = False
+            if link.is_dead or leader.is_resting:
+                failover.revive(nic, link, now_ps)
+            stripes.collect(nic, leader, now_ps)
+        if leader.closing:
+            handshake.advance_close(nic, leader, now_ps)
         schedule(nic, link, now_ps)
     return 0
 
@@ -182,7 +239,7 @@ def _run_timers(nic: Nic, now_ps: int) -> None:
         if link.deadline_ps <= now_ps:
             handshake.on_deadline(nic, link, now_ps)
         if link.check_ps <= now_ps:
-            sender.on_overdue(nic, link, now_ps)
+            failover.on_overdue(nic, link, now_ps)
         schedule(nic, link, now_ps)
 
 
@@ -210,9 +267,12 @@ def _take_ready(nic: Nic, now_ps: int) -> int:
         queue = links.ready_queue(nic, rank)
         while queue.first != 0:
             address = pop(queue, NEXT_READY)
-            if sendable_ps(link_at(address)) <= now_ps:
-                return address
-            schedule(nic, link_at(address), now_ps)
+            leader = link_at(address)
+            if sendable_ps(leader) <= now_ps:
+                ready = stripes.next_sender(nic, leader, now_ps) if leader.stripe else address
+                if ready != 0:
+                    return ready
+            schedule(nic, leader, now_ps)
     return 0
 
 
@@ -220,7 +280,8 @@ def _take_ready(nic: Nic, now_ps: int) -> int:
 def transmit(address: int, frame: int, now_ps: int) -> int:
     """Run the timers that are due, write the next frame if there is one, and give its length or 0.
 
-    It writes 64 bytes, and the payload if the message has `data`. The frame has left at `nic.free_ps`.
+    It writes `nic.written_bytes`, and the payload if the message has `data`.
+    The frame has left at `nic.free_ps`.
     """
     nic = nic_at(address)
     if next_timer_ps(nic) <= now_ps:
@@ -259,6 +320,12 @@ def next_time(address: int) -> int:
 def take_finished(nic: int) -> int:
     """A message that is done or has failed, or 0."""
     return pop(nic_at(nic).finished, NEXT_MESSAGE)
+
+
+@inline
+def take_arrival(nic: int) -> int:
+    """The Arrival of a peer's write that has ended, or 0. It is good until the next frame is received."""
+    return regions.take_arrival(host_at(nic_at(nic).host))
 
 
 @inline

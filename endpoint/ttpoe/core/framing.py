@@ -16,8 +16,11 @@ from ttpoe.core.records import DIRECT, ID_MASK, REPLY_SLOTS, Header, Link, Nic, 
 from ttpoe.wire import (
     ETHERNET_BYTES,
     ETHERTYPE,
+    HAS_CHUNK,
     HEADER_BYTES,
     MIN_FRAME_BYTES,
+    OFFER_BYTES,
+    ON_LANE,
     SHIM_BYTES,
     SIGNATURE,
     TRANSPORT_BYTES,
@@ -75,6 +78,14 @@ def _find_udp(nic: Nic, frame: int, length: int) -> int:
     return udp if sound else 0
 
 
+@kernel
+def _decode_offer(header: Header, transport: int, end: int) -> None:
+    offer = transport + TRANSPORT_BYTES
+    word = load_be64(offer) if header.signed and header.size == 0 and offer + OFFER_BYTES <= end else 0
+    header.session, header.lanes, header.payload_bytes = word >> 32, word >> 24, word
+    header.extension = load8(transport + 9)
+
+
 @inline
 def decode(nic: Nic, frame: int, length: int) -> bool:
     """Fill `nic.header` from a frame. False if it is not well-formed TTP for this NIC."""
@@ -102,14 +113,20 @@ def decode(nic: Nic, frame: int, length: int) -> bool:
     header.mac = load_be64(frame + 4) & _MAC_MASK
     header.size = size - _SHIM_AND_TRANSPORT
     header.payload_offset = shim + _SHIM_AND_TRANSPORT
-    header.opcode = load8(transport) & 0x3F
-    header.vc = load8(transport + 1)
     header.signed = load_be32(transport + 2) == SIGNATURE
+    bits, vc = load8(transport) if header.signed else 0, load8(transport + 1)
+    header.opcode, header.is_chunk = load8(transport) & 0x3F, bits & HAS_CHUNK != 0
+    header.vc, header.lane = (vc & 3, 1 + (vc >> 2)) if bits & ON_LANE else (vc, 0)
     header.congestion = load8(transport + 6)
     header.reserved = load_be16(transport + 7)
     header.txid = load_be32(transport + 10)
     header.rxid = load_be32(transport + 14)
-    return header.vc < VC_COUNT and header.opcode <= Opcode.NACK_NOLINK.value
+    if header.opcode <= Opcode.OPEN_ACK.value:
+        _decode_offer(header, transport, frame + length)
+    is_known = header.opcode <= Opcode.NACK_NOLINK.value or (
+        header.opcode == Opcode.CHECK.value and header.lane != 0
+    )
+    return header.vc < VC_COUNT and is_known
 
 
 @kernel
@@ -128,9 +145,9 @@ def _encode_ip(nic: Nic, header: Header, frame: int, length: int) -> None:
 
 @inline
 def encode(nic: Nic, header: Header, frame: int) -> int:
-    """Write the first 64 bytes of a frame, and give its length."""
+    """Write a frame's headers and padding, and give its length."""
     size = header.size & 0xFFFF
-    length = max(MIN_FRAME_BYTES, HEADER_BYTES + size)
+    length = max(MIN_FRAME_BYTES, HEADER_BYTES + size + (OFFER_BYTES if header.session else 0))
     store_be64(frame, header.mac << 16 | nic.mac >> 32)
     store_be32(frame + 8, nic.mac)
     shim = frame + ETHERNET_BYTES + TYPE_BYTES
@@ -144,12 +161,17 @@ def encode(nic: Nic, header: Header, frame: int) -> int:
         nodes = (nic.mac & _NODE_MASK) << 24 | header.mac & _NODE_MASK
         store_be64(shim, nodes << 16 | _SHIM_AND_TRANSPORT + size)
     transport = shim + SHIM_BYTES
-    store_be16(transport, header.opcode * 256 + header.vc)
+    bits = (ON_LANE if header.lane else 0) | (HAS_CHUNK if header.is_chunk else 0)
+    store_be16(transport, (bits + header.opcode) * 256 + max(header.lane - 1, 0) * 4 + header.vc)
     store_be32(transport + 2, SIGNATURE)
     store_be32(transport + 6, header.congestion * (1 << 24) + header.reserved * 256 + header.extension)
     store_be32(transport + 10, header.txid)
     store_be32(transport + 14, header.rxid)
-    store_be32(frame + HEADER_BYTES, 0)
+    store_be32(frame + HEADER_BYTES, header.session)
+    nic.written_bytes = MIN_FRAME_BYTES
+    if header.session:
+        store_be32(frame + HEADER_BYTES + 4, header.lanes * (1 << 24) + header.payload_bytes)
+        nic.written_bytes = length
     return length
 
 
@@ -174,7 +196,7 @@ def _drop_oldest_reply(nic: Nic) -> None:
 
 
 @kernel
-def _queue(nic: Nic, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: int) -> Header:
+def _queue(nic: Nic, mac: int, ip: int, vc: int, lane: int, opcode: int, txid: int, rxid: int) -> Header:
     if nic.reply_count == REPLY_SLOTS:
         _drop_oldest_reply(nic)  # to the peer, one more lost frame
     slot = (nic.reply_first + nic.reply_count) % REPLY_SLOTS
@@ -183,7 +205,7 @@ def _queue(nic: Nic, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: i
     header.mac, header.ip, header.vc = mac, ip, vc
     header.opcode, header.txid, header.rxid = opcode, txid, rxid
     header.size, header.congestion, header.reserved, header.extension = 0, 0, 0, 0
-    header.gateway_node = DIRECT
+    header.gateway_node, header.lane, header.is_chunk, header.session = DIRECT, lane, False, 0
     return header
 
 
@@ -191,10 +213,14 @@ def _queue(nic: Nic, mac: int, ip: int, vc: int, opcode: int, txid: int, rxid: i
 def answer(nic: Nic, opcode: Opcode, txid: int, rxid: int) -> Header:
     """Queue a frame for the sender of the one in hand."""
     header = nic.header
-    return _queue(nic, header.mac, header.ip, header.vc, opcode.value, txid & ID_MASK, rxid & ID_MASK)
+    return _queue(
+        nic, header.mac, header.ip, header.vc, header.lane, opcode.value, txid & ID_MASK, rxid & ID_MASK
+    )
 
 
 @inline
 def tell(nic: Nic, link: Link, opcode: Opcode, txid: int, rxid: int) -> Header:
     """Queue a frame for a link's peer."""
-    return _queue(nic, link.peer_mac, link.peer_ip, link.vc, opcode.value, txid & ID_MASK, rxid & ID_MASK)
+    return _queue(
+        nic, link.peer_mac, link.peer_ip, link.vc, link.lane, opcode.value, txid & ID_MASK, rxid & ID_MASK
+    )

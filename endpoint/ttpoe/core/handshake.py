@@ -1,14 +1,16 @@
 """Opening and closing links, and what a link does when its timer runs out."""
 
 from ttp_native.jit import inline, kernel
-from ttpoe.core import links
+from ttpoe.core import lanes, links, stripes
+from ttpoe.core.failover import check_path
 from ttpoe.core.framing import answer, id_distance, tell
-from ttpoe.core.links import end, note_change
+from ttpoe.core.links import note_change
 from ttpoe.core.receiver import expected_id
-from ttpoe.core.records import ID_MASK, Failure, Header, Link, Nic, State, link_at
+from ttpoe.core.records import ID_MASK, Failure, Header, Link, Nic, State, host_at, link_at, stripe_at
 from ttpoe.core.schedule import await_answer, rest, retry_delay_ps
-from ttpoe.core.sender import NONCE_MASK, check_path, frame_of, on_timeout, stamp_now
-from ttpoe.wire import Opcode
+from ttpoe.core.sender import NONCE_MASK, frame_of, on_timeout, set_payload_bytes, stamp_now
+from ttpoe.core.stripes import end
+from ttpoe.wire import WANT_LANES, Opcode
 
 #: Tesla's module announces 0 in its OPEN_ACK. By default, a new link of its starts here.
 _MODULE_FIRST_ID = 2
@@ -25,6 +27,11 @@ def _close_id(link: Link) -> int:
 
 
 @inline
+def _is_busy(link: Link) -> bool:
+    return link.messages.first != 0 or (link.stripe != 0 and stripe_at(link.stripe).busy != 0)
+
+
+@inline
 def _is_opening(link: Link) -> bool:
     return link.state == State.OPEN_SENT.value or link.state == State.OPEN_RECD.value
 
@@ -34,6 +41,21 @@ def _answers_our_open(link: Link, header: Header) -> bool:
     return _is_opening(link) and id_distance(link.first_id, header.rxid) == 1
 
 
+@inline
+def _offer(nic: Nic, link: Link, header: Header) -> None:
+    """What follows the headers of an OPEN or OPEN_ACK, where other endpoints take it for padding."""
+    if link.stripe != 0:
+        header.session, header.lanes = stripe_at(link.stripe).session, link.lane_count
+        header.payload_bytes = nic.payload_bytes
+        header.congestion = WANT_LANES if link.lane_count and header.opcode == Opcode.OPEN.value else 0
+
+
+@inline
+def _has_restarted(stripe: int, header: Header) -> bool:
+    """Whether the peer's offer is from another stripe than its links in other planes."""
+    return stripe != 0 and stripe_at(stripe).peer_session not in (0, header.session & ID_MASK)
+
+
 @kernel
 def _ask(nic: Nic, link: Link, now_ps: int) -> None:
     """Send whatever this state needs an answer to, other than data."""
@@ -41,7 +63,7 @@ def _ask(nic: Nic, link: Link, now_ps: int) -> None:
     if _is_opening(link):
         # On slow cables the timeout is seconds, for queues that an OPEN does not wait in.
         link.deadline_ps = min(link.deadline_ps, now_ps + max(_OPEN_RETRY_PS, 4 * nic.base_rtt_ps))
-        tell(nic, link, Opcode.OPEN, link.first_id - 1, 0)
+        _offer(nic, link, tell(nic, link, Opcode.OPEN, link.first_id - 1, 0))
     elif link.state == State.CLOSE_SENT.value:
         if link.delivered_frames >= link.peer_final_frames or link.signed:
             tell(nic, link, Opcode.CLOSE, _close_id(link), expected_id(link) - 1)
@@ -65,19 +87,32 @@ def _become_open(nic: Nic, link: Link, now_ps: int) -> None:
     link.state, link.signed, link.heard_ps = State.OPEN.value, nic.header.signed, now_ps
     rest(nic, link)
     note_change(nic, link)
+    if link.stripe != 0:
+        if nic.header.session != 0:
+            lanes.agree(nic, link, nic.header)
+            set_payload_bytes(link, max(min(nic.payload_bytes, nic.header.payload_bytes), 1))
+        stripes.opened(nic, link, now_ps)
 
 
 @kernel
 def _agree(nic: Nic, link: Link) -> None:
     """Answer an OPEN. Our own endpoints also hear how many links may send to this host at once."""
     reply = answer(nic, Opcode.OPEN_ACK, link.first_id, nic.header.txid)
-    reply.reserved = min(nic.link_count, 0xFFFF) if nic.header.signed else 0
+    reply.reserved = min(nic.most_leaders, 0xFFFF) if nic.header.signed else 0
+    if nic.header.session != 0:
+        if link.state < State.OPEN.value:
+            lanes.agree(nic, link, nic.header)
+        _offer(nic, link, reply)
 
 
 @kernel
 def _accept(nic: Nic, now_ps: int) -> None:
     header = nic.header
-    address = links.create(nic, header.mac, header.ip & ID_MASK, header.vc & 0xFF)
+    ip, vc = header.ip & ID_MASK, header.vc & 0xFF
+    stripe = stripes.find(host_at(nic.host), header.mac, ip, vc)
+    if _has_restarted(stripe, header):
+        stripes.end_stripe(host_at(nic.host), stripe, Failure.RESET.value, now_ps)
+    address = stripes.create_leader(nic, header.mac, ip, vc)
     if address == 0:
         answer(nic, Opcode.OPEN_NACK, 0, header.txid)
         return
@@ -203,7 +238,7 @@ def _on_close(nic: Nic, link: Link, now_ps: int) -> None:
         return
     link.state, link.closing, link.peer_close_id = State.CLOSE_RECD.value, True, header.txid
     claims_too_much = header.rxid != 0 and 0 < id_distance(header.rxid, _close_id(link)) < _NEARBY_IDS
-    if link.messages.first != 0 or (claims_too_much and not link.like_module):
+    if _is_busy(link) or (claims_too_much and not link.like_module):
         answer(nic, Opcode.CLOSE_NACK, _close_id(link) - 1, header.txid)
 
 
@@ -228,7 +263,9 @@ def on_control(nic: Nic, link: Link, now_ps: int) -> None:
     """Any frame but OPEN, PAYLOAD and the answers to a PAYLOAD, for a link that is not closed."""
     header = nic.header
     if header.opcode == Opcode.OPEN_ACK.value:
-        if _answers_our_open(link, header):
+        if _answers_our_open(link, header) and _has_restarted(link.stripe, header):
+            end(nic, link, Failure.RESET.value, now_ps)
+        elif _answers_our_open(link, header):
             _on_open_ack(nic, link, now_ps)
     elif header.opcode == Opcode.OPEN_NACK.value:
         if _answers_our_open(link, header):
@@ -248,7 +285,7 @@ def on_control(nic: Nic, link: Link, now_ps: int) -> None:
 @kernel
 def advance_close(nic: Nic, link: Link, now_ps: int) -> None:
     """Go on with a close that waited for our last message to be acknowledged."""
-    if link.messages.first != 0:
+    if _is_busy(link):
         return
     if link.state == State.OPEN.value:
         link.state = State.CLOSE_SENT.value
@@ -270,7 +307,8 @@ def on_deadline(nic: Nic, link: Link, now_ps: int) -> None:
             link.probing, link.trying_ps = True, now_ps
     elif link.state == State.CLOSE_SENT.value and link.delivered_frames < link.peer_final_frames:
         link.trying_ps = max(link.trying_ps, link.heard_ps)
-    if now_ps - link.trying_ps >= nic.give_up_ps:
+    is_lost = link.lane == 0 and now_ps - link.trying_ps >= nic.give_up_ps
+    if is_lost and not stripes.is_heard_elsewhere(nic, link, now_ps):
         end(nic, link, Failure.UNREACHABLE.value, now_ps)
         return
     link.retries += 1

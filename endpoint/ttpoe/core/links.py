@@ -5,9 +5,31 @@ import math
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import clear, load64, record_address, store64
 from ttpoe.congestion.record import LinkView, control_at
-from ttpoe.core.queues import NEXT_CHANGED, NEXT_MESSAGE, NEXT_READY, pop, pop_timer, push, remove, wake_by
-from ttpoe.core.records import NEVER, Failure, Link, Nic, Queue, State, link_at, message_at, queue_at
-from ttpoe.wire import DATA_VC
+from ttpoe.core.queues import (
+    END,
+    NEXT_CHANGED,
+    NEXT_MESSAGE,
+    NEXT_READY,
+    pop,
+    pop_timer,
+    push,
+    remove,
+    wake_by,
+)
+from ttpoe.core.records import (
+    NEVER,
+    Failure,
+    Host,
+    Link,
+    Nic,
+    Queue,
+    State,
+    host_at,
+    link_at,
+    message_at,
+    queue_at,
+)
+from ttpoe.wire import DATA_VC, MAX_PAYLOAD_BYTES
 
 _LINK_BYTES = Link.itemsize
 _NEXT_IN_BUCKET = Link.offset_of("next_in_bucket")
@@ -20,7 +42,7 @@ _MIX = 0xBF58476D1CE4E5B9 - (1 << 64)
 
 @inline
 def control_of(link: Link) -> LinkView:
-    return control_at(record_address(link) + _CONTROL)
+    return control_at(link.leader + _CONTROL)
 
 
 @inline
@@ -48,8 +70,8 @@ def draw(nic: Nic) -> int:
 
 
 @inline
-def _key(mac: int, ip: int, vc: int) -> int:
-    return (mac if ip == 0 else _OVER_IP + ip) * 4 + vc
+def _key(mac: int, ip: int, vc: int, lane: int) -> int:
+    return (mac if ip == 0 else _OVER_IP + ip) * 512 + lane * 4 + vc
 
 
 @inline
@@ -58,9 +80,9 @@ def _bucket(nic: Nic, key: int) -> int:
 
 
 @inline
-def find(nic: Nic, mac: int, ip: int, vc: int) -> int:
+def find(nic: Nic, mac: int, ip: int, vc: int, lane: int) -> int:
     """The newest link with this peer, which may be closed; or 0."""
-    key = _key(mac, ip, vc)
+    key = _key(mac, ip, vc, lane)
     link = load64(_bucket(nic, key))
     while link != 0 and link_at(link).key != key:
         link = link_at(link).next_in_bucket
@@ -68,8 +90,10 @@ def find(nic: Nic, mac: int, ip: int, vc: int) -> int:
 
 
 @kernel
-def create(nic: Nic, mac: int, ip: int, vc: int) -> int:
+def create(nic: Nic, mac: int, ip: int, vc: int, lane: int) -> int:
     """A closed link that hides any older one with this peer; or 0 if there is no room."""
+    if lane == 0 and nic.leaders == nic.max_leaders:
+        return 0
     address = pop(nic.spare_links, NEXT_READY)
     if address != 0:
         clear(address, _LINK_BYTES)
@@ -81,14 +105,18 @@ def create(nic: Nic, mac: int, ip: int, vc: int) -> int:
     index = (address - nic.links) // _LINK_BYTES
     link = link_at(address)
     link.nic, link.peer_mac, link.peer_ip, link.vc = record_address(nic), mac, ip, vc
-    link.key = _key(mac, ip, vc)
+    link.key, link.lane, link.leader = _key(mac, ip, vc, lane), lane, address
     link.next_in_bucket = load64(_bucket(nic, link.key))
     store64(_bucket(nic, link.key), address)
+    link.deadline_ps, link.check_ps, link.rewind_frame = NEVER, NEVER, -1
+    if lane != 0:
+        return address
+    nic.leaders += 1
+    nic.most_leaders = max(nic.most_leaders, nic.leaders)
     # A random start tells this link's frames from those of an earlier one. It is 2**31 frames from the
     # wrap, where Tesla's module mistakes duplicates for gaps.
     link.first_id = 3 + (draw(nic) >> 1)
-    link.deadline_ps, link.check_ps, link.rewind_frame = NEVER, NEVER, -1
-    link.trim_window = math.inf
+    link.trim_window, link.payload_bytes = math.inf, min(nic.payload_bytes, MAX_PAYLOAD_BYTES)
     link.inbox = nic.inboxes + index * nic.inbox_bytes
     link.latency = nic.latency + index * nic.latency_stride
     clear(link.latency, nic.latency_stride)
@@ -105,11 +133,30 @@ def note_change(nic: Nic, link: Link) -> None:
     push(nic.changed, record_address(link), NEXT_CHANGED)
 
 
+@inline
+def set_lane_count(nic: Nic, leader: Link, count: int) -> None:
+    nic.lanes_left += leader.lane_count - count
+    leader.lane_count = count
+
+
+@inline
+def free_chunk(host: Host, address: int) -> None:
+    """The last one freed is the next one used, while it is still in the cache."""
+    message_at(address).next = host.spare_chunks.first or END
+    host.spare_chunks.first = address
+    host.chunks_left += 1
+
+
 @kernel
 def finish(nic: Nic, address: int, failure: int, now_ps: int) -> None:
     message = message_at(address)
-    message.failure, message.end_ps = failure, now_ps
-    push(nic.finished, address, NEXT_MESSAGE)
+    if not message.is_chunk:
+        message.failure, message.end_ps = failure, now_ps
+        push(nic.finished, address, NEXT_MESSAGE)
+    elif failure == 0:
+        push(nic.acked_chunks, address, NEXT_MESSAGE)
+    else:
+        free_chunk(host_at(nic.host), address)
 
 
 @inline
@@ -121,19 +168,30 @@ def reason_closed(link: Link) -> int:
 def end(nic: Nic, link: Link, failure: int, now_ps: int) -> None:
     """Close a link now, and fail whatever waits on it."""
     link.state, link.failure, link.deadline_ps = State.CLOSED.value, failure, NEVER
-    link.sending = 0
+    link.sending, link.stripe, link.takes_chunks = 0, 0, False
+    set_lane_count(nic, link, 0)
     while link.messages.first != 0:
         message = message_at(link.messages.first)
         message.longest_stall_ps = max(message.longest_stall_ps, now_ps - link.progress_ps)
         finish(nic, pop(link.messages, NEXT_MESSAGE), reason_closed(link), now_ps)
     while link.expected.first != 0:
         finish(nic, pop(link.expected, NEXT_MESSAGE), reason_closed(link), now_ps)
-    note_change(nic, link)
+    if link.lane == 0:
+        note_change(nic, link)
 
 
 @kernel
 def recycle(nic: Nic, link: Link) -> None:
-    """Take a closed link out of every list, for `create` to use again."""
+    """Take a closed leader and its lanes out of every list, for `create` to use again."""
+    nic.leaders -= 1
+    address = record_address(link)
+    while address != 0:
+        _recycle_one(nic, link_at(address))
+        address = link_at(address).next_lane
+
+
+@kernel
+def _recycle_one(nic: Nic, link: Link) -> None:
     address = record_address(link)
     holder = _bucket(nic, link.key)
     while load64(holder) != address:
@@ -143,5 +201,5 @@ def recycle(nic: Nic, link: Link) -> None:
     remove(ready_queue_of(nic, link), address, NEXT_READY)
     wake_by(nic, link, -NEVER)
     pop_timer(nic)
-    link.nic = 0
+    link.nic, link.next_ready = 0, 0
     push(nic.spare_links, address, NEXT_READY)

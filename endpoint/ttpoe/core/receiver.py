@@ -3,9 +3,11 @@
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import copy
 from ttpoe.core.framing import answer, id_distance, tell
-from ttpoe.core.links import end, finish, note_change
+from ttpoe.core.links import finish, note_change
 from ttpoe.core.queues import NEXT_MESSAGE, pop
 from ttpoe.core.records import ID_MASK, Failure, Header, Link, Nic, message_at
+from ttpoe.core.regions import take_chunk
+from ttpoe.core.stripes import end
 from ttpoe.wire import ECHO, MARKED, WANT_LOAD, Opcode
 
 
@@ -92,21 +94,32 @@ def on_payload(nic: Nic, link: Link, frame: int, now_ps: int) -> bool:
     header = nic.header
     size = header.size & 0xFFFF
     if link.signed:
-        if size == 0:  # the peer asks whether we are still there
-            _respond(nic, Opcode.ACK, header.txid)
+        if size == 0:  # the peer asks whether we are still there, or have its last chunk
+            is_behind = header.is_chunk and id_distance(header.txid, expected_id(link)) >= 0
+            _respond(
+                nic, Opcode.NACK if is_behind else Opcode.ACK, expected_id(link) if is_behind else header.txid
+            )
             return False
         _count_arrival(nic, link, now_ps)
     elif link.first_id_guessed and header.txid != link.peer_first_id:
         _guess_again(link, header)
     ahead = id_distance(header.txid, expected_id(link))
-    full = nic.inbox_bytes != 0 and link.delivered_bytes + size - link.read_bytes > nic.inbox_bytes
+    stores = nic.inbox_bytes != 0 and not header.is_chunk
+    full = stores and link.delivered_bytes + size - link.read_bytes > nic.inbox_bytes
     if ahead != 0 or size == 0 or full:
         _refuse(nic, link, ahead, now_ps)
         return False
-    if nic.inbox_bytes != 0:
-        _store(nic, link, frame + header.payload_offset, size)
+    if header.is_chunk:
+        landed_bytes = take_chunk(nic, link, frame + header.payload_offset, size)
+        if landed_bytes < 0:
+            return False
+        header.size = landed_bytes
+        link.landed_bytes += landed_bytes
+    else:
+        if stores:
+            _store(nic, link, frame + header.payload_offset, size)
+        link.delivered_bytes += size
     link.delivered_frames += 1
-    link.delivered_bytes += size
     link.nacked, link.refused, link.reopened, link.first_id_guessed = False, False, False, False
     _respond(nic, Opcode.ACK, header.txid)
     if link.expected.first != 0:

@@ -11,6 +11,10 @@ NEVER = (1 << 63) - 1
 ID_MASK = 0xFFFFFFFF
 REPLY_SLOTS = 4096
 DIRECT = -1
+MAX_PLANES = 8
+#: The writes that one host may have under way to another on a VC. Later ones wait.
+WRITE_SLOTS = 256
+ARRIVAL_SLOTS = 4096
 
 
 class State(IntEnum):
@@ -29,6 +33,14 @@ class Failure(IntEnum):
     RESET = 3  # the peer lost the link, or opened it anew
     CLOSED = 4  # the link was closed before this message could start, or before its bytes came
     ABORTED = 5  # by our own side
+
+
+class Outcome(IntEnum):
+    """Of a peer's write."""
+
+    COMMITTED = 0
+    REFUSED = 1  # its key or its bounds don't fit a region, or no longer do
+    ABORTED = 2  # by its sender
 
 
 class Queue(Record):
@@ -55,6 +67,104 @@ class Message(Record):
     first_frame: int
     end: int  # the link's frame count when it is sent, or byte count when it has arrived
     next: int
+    is_chunk: bool
+
+
+class Write(Message):
+    """Bytes for a place in the peer's memory. It finishes when all of them are acknowledged."""
+
+    # Set by the caller.
+    key: int
+    start: int  # in the key's region
+    note: int  # 32 bits for the peer's Arrival
+    # Set by the NIC.
+    slot: int  # -1 while it waits for one
+    generation: int
+    stride: int  # the bytes in each chunk
+    cut_bytes: int
+    is_known: bool  # the peer has had a long header
+    was_repeated: bool
+    is_ending: bool  # its COMMIT or ABORT is under way
+
+
+class Chunk(Message):
+    """One frame of a Write."""
+
+    write: int  # 0 once it is void
+    index: int
+    flags: int
+
+
+class Slot(Record):
+    # The write that we send.
+    write: int
+    leaving_generation: I32
+    # The one that we receive.
+    arriving_generation: I32
+    key: int
+    start: int
+    size: int
+    missing_bytes: int
+    note: U32
+    stride: U16
+    is_landing: bool
+
+
+class Region(Record):
+    key: int  # 0 for none
+    address: int
+    size: int
+
+
+class Arrival(Record):
+    """The end of a peer's write."""
+
+    link: int
+    outcome: int
+    key: int
+    start: int
+    size: int
+    note: int
+    missing_bytes: int  # those that came only as repeats
+
+
+class Stripe(Record):
+    writes: Queue  # with bytes left to cut
+    repeats: Queue  # of chunks
+    waiting: Queue  # of writes, for a slot
+    busy: int  # writes that have not finished
+    progress_ps: int
+    stride: int
+    index: int
+    used_slots: int
+    first_plane: int
+    session: int  # random, so that the peer can tell this stripe from an earlier one
+    peer_session: int  # 0 if the peer takes no writes
+    next_spare: int
+    leaders: Annotated[Array[int], MAX_PLANES]
+
+
+class Host(Record):
+    """What the NICs of one host share."""
+
+    spare_chunks: Queue
+    chunks: int
+    chunk_count: int
+    chunks_left: int
+    reserved_chunks: int  # for repeats, and for ending writes
+    slots: int
+    max_stripes: int  # 0 if it takes no part in writes
+    arrivals: int
+    arrival_first: int
+    arrival_count: int
+    regions: int
+    region_count: int
+    stripes: int
+    stripe_count: int
+    spare_stripes: Queue
+    uses_all_planes: bool
+    planes: int
+    nics: Annotated[Array[int], MAX_PLANES]
 
 
 class Header(Record):
@@ -65,7 +175,12 @@ class Header(Record):
     txid: U32
     rxid: U32
     gateway_node: I32  # the other end's node id, if `mac` is only its gateway; else DIRECT
+    session: U32  # of an offer; else 0
     size: U16  # of the payload
+    payload_bytes: U16  # offered
+    lanes: U8  # offered
+    lane: U8  # from 1; 0 for a leader
+    is_chunk: bool
     reserved: U16
     opcode: U8
     vc: U8
@@ -103,9 +218,30 @@ class Link(Record):
     like_module: bool  # the peer numbered its OPEN or OPEN_ACK as Tesla's module does
     checks: U8  # sent since an ACK became overdue
     retries: I32
+    payload_bytes: I32
+    # Lanes. A link that is none is its own leader, and holds the window and the pace for all.
+    lane: U8  # from 1
+    is_dead: bool
+    is_checked: bool  # nothing has come back since its last CHECK
+    is_resting: bool  # a leader whose plane seems to be down
+    takes_chunks: bool
+    lane_count: I32
+    dead_lanes: I32
+    turn: I32
+    leader: int
+    stripe: int
+    in_flight: int  # frames, with those of its lanes
+    counted_frames: int  # its own part of that
+    replaying: Queue  # of lanes
+    credit: float  # a lane gets a turn at 1
+    share: float  # what each round adds to that
+    weight: float  # the lasting part of `share`
+    mean_delay: float  # of a leader's lanes, in base round trips
+    least_rtt_ps: int
     # Receiving.
     delivered_frames: int
     delivered_bytes: int
+    landed_bytes: int  # of writes
     heard_ps: int
     stamp_seen_ps: int
     expected: Queue
@@ -139,6 +275,9 @@ class Link(Record):
     longest_stall_ps: int
     control: Annotated[Array[int], CONTROL_BYTES // 8]
     # Seldom used.
+    next_lane: int
+    loss_stamp: int
+    lane_failures: int
     rewind_stamp: int
     rewind_frame: int
     gap_frame: int  # how far past the gap the last frame was
@@ -173,6 +312,10 @@ class Nic(Record):
     changed: Queue
     sent_link: int  # of the frame last transmitted, if it carried data; else 0
     sent_message: int
+    written_bytes: int  # of that frame; the rest stands for a message with no `data`
+    landed_offset: int  # in its write, of the chunk last received
+    acked_chunks: Queue
+    host: int
     idle: int
     header: Header  # the frame in hand
     buckets: int
@@ -199,7 +342,14 @@ class Nic(Record):
     latency_stride: int  # 0 when all links share one histogram
     links: int
     link_count: int
-    max_links: int
+    max_links: int  # with lanes
+    leaders: int
+    most_leaders: int  # that it has had at once
+    max_leaders: int
+    plane: int  # from 0
+    lanes: int  # to offer
+    lanes_left: int
+    lanes_are_auto: bool
     spare_links: Queue
     random: int
     late_ps: int
@@ -210,6 +360,13 @@ class Nic(Record):
 
 queue_at = Queue.accessor()
 message_at = Message.accessor()
+write_at = Write.accessor()
+chunk_at = Chunk.accessor()
+slot_at = Slot.accessor()
+region_at = Region.accessor()
+arrival_at = Arrival.accessor()
+stripe_at = Stripe.accessor()
+host_at = Host.accessor()
 header_at = Header.accessor()
 link_at = Link.accessor()
 timer_at = Timer.accessor()

@@ -3,14 +3,37 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from ttp_controller.config import is_adaptive
 from ttp_controller.placement.fabric import MAX_CABLES
+from ttp_lab.scenario.model import Scenario
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
 from ttpoe.settings import Settings
-from ttpoe.wire import FULL_FRAME_BITS
+from ttpoe.wire import FULL_FRAME_BITS, VC_COUNT
 
 #: What a placement or a failover adds to a shortest path.
 _DETOUR_CABLES = 2
+
+
+def lanes_offered(scenario: Scenario) -> int | None:
+    """As `Settings.lanes` takes it."""
+    return scenario.lanes or (None if is_adaptive(scenario.routing) else 1)
+
+
+def uses_writes(scenario: Scenario) -> bool:
+    """Whether flows are remote writes. If not, they are bytes on one TTP link, as Tesla's endpoints send."""
+    return lanes_offered(scenario) != 1 or len(scenario.topology.planes) > 1
+
+
+def peer_counts(scenario: Scenario) -> list[int]:
+    """How many links each host will open or accept in a plane. An application knows that of itself."""
+    links, hosts = scenario.flows.links, scenario.topology.host_count
+    low, high = np.minimum(links.src, links.dst), np.maximum(links.src, links.dst)
+    pairs = np.unique((low * hosts + high) * VC_COUNT + links.vc) // VC_COUNT
+    counts: list[int] = np.bincount(np.concatenate(np.divmod(pairs, hosts)), minlength=hosts).tolist()
+    return counts
 
 
 def common_settings(topology: Topology, **chosen: Any) -> Settings:

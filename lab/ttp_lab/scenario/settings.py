@@ -19,14 +19,13 @@ from ttp_input.table import Parser, Relative, Table, choice, count, flag
 from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_SEED
 from ttpoe import CONGESTION_CONTROLS
 from ttpoe.settings import Settings as Endpoint
-from ttpoe.wire import MAX_PAYLOAD_BYTES
+from ttpoe.wire import MAX_LANES, MAX_PAYLOAD_BYTES
 
 if TYPE_CHECKING:
     from pydantic import BaseModel, ValidationInfo
 
 TARGETS = ("sim", "embedded", "bmv2")
 MAX_STEPS = 100_000
-MAX_LANES = 64
 
 
 class Setting(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ttp_input.errors import InputError
+from ttp_lab.scenario.endpoint_config import uses_writes
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.core import engine, event_queue
 from ttp_lab.sim.core.records import CERTAIN, HORIZON_PS, PAYLOAD, TAPPED_BYTES, End, Node, PortReading, World
@@ -119,7 +120,7 @@ class Network:
         self._short_frames = FramePool(min(room + _LONG_FRAMES, _MAX_FRAMES), _SHORT_FRAME_BYTES)
         self._long_frames = FramePool(_LONG_FRAMES, MAX_FRAME_BYTES)
         self._tapped = allocate(np.uint8, _TAPPED_ROOM)
-        self._scratch = allocate(np.uint8, MIN_FRAME_BYTES)
+        self._scratch = allocate(np.uint8, _SHORT_FRAME_BYTES)
         self._world = allocate(World)
         self.address = address_of(self._world)
         self.world: Any = self._world[0]
@@ -133,6 +134,7 @@ class Network:
             "due": address_of(self._due),
             "tapped": address_of(self._tapped),
             "tapped_room": _TAPPED_ROOM,
+            "writes": uses_writes(self.scenario),
             "scratch": address_of(self._scratch),
         }
         for name, value in values.items():

@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from ttp_lab.scenario.endpoint_config import common_settings
+from ttp_lab.scenario.endpoint_config import common_settings, lanes_offered, peer_counts, uses_writes
 from ttp_lab.scenario.model import Scenario
 from ttp_topologies.graph import host_mac
-from ttpoe.nic import Nic
-from ttpoe.planes import ROUNDS, in_one_plane
+from ttpoe.nic import Host, Nic
 
 #: For links that the scenario's flows don't name. Those that stay unused cost nothing.
 _SPARE_LINKS = 1024
@@ -17,25 +14,27 @@ _MOST_LINKS = 1 << 20
 
 def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
     """By host and port."""
-    topology, links = scenario.topology, scenario.flows.links
-    planes = len(topology.planes)
-    link_counts = np.bincount(np.concatenate([links.src, links.dst]), minlength=topology.host_count)
-    attempts = 1 if planes == 1 else 2 * ROUNDS
-    if scenario.until_s is not None:
-        attempts *= scenario.steps  # each step that is stopped leaves closed links behind
+    topology, planes = scenario.topology, len(scenario.topology.planes)
+    # Each step that is stopped leaves closed links behind.
+    attempts = 1 if scenario.until_s is None else scenario.steps
     common = common_settings(
-        topology, cc=scenario.cc, counting=scenario.counting, payload_bytes=scenario.payload_bytes
+        topology,
+        cc=scenario.cc,
+        counting=scenario.counting,
+        payload_bytes=scenario.payload_bytes,
+        lanes=lanes_offered(scenario),
     )
     nics = {}
-    for index, host in enumerate(topology.hosts):
-        for number, port in topology.ports[host].items():
+    for index, (name, peers) in enumerate(zip(topology.hosts, peer_counts(scenario), strict=True)):
+        own = replace(
+            common, max_links=min(peers * attempts + _SPARE_LINKS, _MOST_LINKS), peers=max(peers, 1)
+        )
+        host = Host(own, planes) if uses_writes(scenario) else None
+        for number, port in topology.ports[name].items():
             settings = replace(
-                common,
-                rate_bps=topology.cables[port.cable].rate_bps,
-                max_links=min(int(link_counts[index]) * attempts + _SPARE_LINKS, _MOST_LINKS),
-                seed=scenario.seed * planes + number,
+                own, rate_bps=topology.cables[port.cable].rate_bps, seed=scenario.seed * planes + number
             )
-            nics[host, number] = Nic(in_one_plane(settings, planes), host_mac(index))
+            nics[name, number] = Nic(settings, host_mac(index), host=host)
     return nics
 
 

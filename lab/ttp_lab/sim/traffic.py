@@ -8,10 +8,8 @@ from ttp_lab.sim.core.records import Flow, Start
 from ttp_lab.sim.network import Network, addresses
 from ttp_lab.steps import StepOutcome
 from ttp_native.memory import address_of, allocate
-from ttp_topologies.graph import host_mac
 from ttpoe.core.records import Failure
 from ttpoe.latency import BUCKETS, Tally
-from ttpoe.planes import first_plane
 
 _UNSTARTED = -1
 _MOST_NAMED = 3
@@ -24,11 +22,9 @@ class Traffic:
         self._network, self.flows = network, flows
         self._latencies = allocate(np.int64, len(flows.labels) * BUCKETS).reshape(-1, BUCKETS)
         self._records = records = allocate(Flow, len(flows))
-        macs = np.array([host_mac(host) for host in range(network.topology.host_count)])
-        port = first_plane(macs[flows.src], macs[flows.dst], flows.vc, len(network.topology.planes))
-        records["source"] = addresses(network.ends, network.first_end[flows.src] + port)
-        records["destination"] = addresses(network.ends, network.first_end[flows.dst] + port)
-        records["message"]["tag"] = np.arange(len(flows))
+        records["source"] = addresses(network.ends, network.first_end[flows.src] + 1)
+        records["destination"] = addresses(network.ends, network.first_end[flows.dst] + 1)
+        records["message"]["tag"] = records["message"]["note"] = np.arange(len(flows))
         records["size_bytes"], records["vc"] = flows.size_bytes, flows.vc
         records["delay_ps"] = flows.delay_ps
         records["latency"] = addresses(self._latencies, flows.label * BUCKETS)
@@ -59,7 +55,7 @@ class Traffic:
 
     def start_step(self) -> None:
         network, records, messages = self._network, self._records, self._records["message"]
-        for name in ("received_bytes", "earlier_bytes", "planes_tried", "has_moved"):
+        for name in ("received_bytes", "offset_sum"):
             records[name] = 0
         for name in ("end_ps", "failure", "longest_stall_ps"):
             messages[name] = 0

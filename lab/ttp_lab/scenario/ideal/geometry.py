@@ -61,9 +61,8 @@ class Geometry:
 
     def narrows(self, src: Ints, dst: Ints) -> Iterator[tuple[Floats, Floats]]:
         """For each cut that may limit a lone flow: the time for a bit, and the cables that share the work."""
-        # Nothing else assumes that a flow is in one plane at a time. In a plane it may take all paths.
-        own_s_per_bit = self._own[..., 1].min(axis=0)
-        yield np.maximum(own_s_per_bit[src], own_s_per_bit[dst]), np.ones(1)
+        own_s_per_bit = 1 / self.hosts["capacity_bps"]  # its lanes may take all paths of all planes
+        yield np.maximum(own_s_per_bit[src], own_s_per_bit[dst]), self.hosts["cables"][:1]
         for sides in self.sides[1:]:
             s_per_bit, cables, cut = 1 / sides["capacity_bps"], sides["cables"].copy(), sides["cut"].copy()
             if (s_per_bit > own_s_per_bit.min()).any():

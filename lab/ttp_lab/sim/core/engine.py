@@ -100,9 +100,15 @@ def is_opening(address: int, count: int) -> bool:
     """Whether any of those links has neither opened nor failed."""
     world = world_at(address)
     for index in range(count):
-        state = link_at(flow_at(world.flows, index).link).state
-        if State.CLOSED.value < state < State.OPEN.value:
-            return True
+        flow = flow_at(world.flows, index)
+        node, mac = node_at(end_at(flow.source).node), nic_at(end_at(flow.destination).nic).mac
+        for number in range(1, node.end_count):
+            link = link_at(api.find_link(end_at(node.ends, number).nic, mac, 0, flow.vc))
+            # With another plane to use, a link may go on trying for ever.
+            if State.CLOSED.value < link.state < State.OPEN.value and (
+                node.end_count == 2 or link.retries < 3
+            ):
+                return True
     return False
 
 

@@ -6,7 +6,6 @@ No payload is stored. A PAYLOAD's tags say which bytes it stands for, and the re
 from ttp_lab.dependencies import ACKED, RECEIVED
 from ttp_lab.sim.core import cables, event_queue, starts
 from ttp_lab.sim.core.records import (
-    END_BYTES,
     FLOW_TAG,
     OFFSET_TAG,
     OTHER,
@@ -27,11 +26,7 @@ from ttp_native.memory import record_address
 from ttp_switch import frames
 from ttp_switch.frames import Frame, frame_at
 from ttpoe.core import api
-from ttpoe.core.records import link_at, nic_at
-from ttpoe.planes import has_tried_all, next_plane
-from ttpoe.wire import MIN_FRAME_BYTES
-
-_next_plane, _has_tried_all = inline(next_plane), inline(has_tried_all)
+from ttpoe.core.records import Arrival, Nic, Outcome, arrival_at, chunk_at, link_at, message_at, nic_at
 
 
 @inline
@@ -40,32 +35,54 @@ def _plan_nic(node: Node, end: End, now_ps: int) -> None:
 
 
 @kernel
-def _send(flow: Flow, now_ps: int) -> None:
-    link_at(flow.link).latency = flow.latency
-    api.send(flow.link, record_address(flow), now_ps)
-    end = end_at(flow.source)
-    # Even a NIC with nothing to send gets a turn, to hand back a message that failed at once.
-    event_queue.plan(node_at(end.node), 2 * end.number, now_ps)
+def _send(world: World, node: Node, flow: Flow, now_ps: int) -> None:
+    mac = nic_at(end_at(flow.destination).nic).mac
+    for number in range(1, node.end_count):
+        link_at(api.find_link(end_at(node.ends, number).nic, mac, 0, flow.vc)).latency = flow.latency
+        # Even a NIC with nothing to send gets a turn, to hand back a message that failed at once.
+        event_queue.plan(node, 2 * number, now_ps)
+    if world.writes:
+        api.write(flow.link, record_address(flow), now_ps)
+    else:
+        api.send(flow.link, record_address(flow), now_ps)
 
 
 @kernel
 def _on_start(world: World, node: Node, now_ps: int) -> None:
     code = starts.pop(node)
     if code & 1:
-        _send(flow_at(world.flows, code >> 1), now_ps)
+        _send(world, node, flow_at(world.flows, code >> 1), now_ps)
     else:
         starts.hear(world, node, code >> 1, now_ps)
 
 
 @inline
-def _on_data(world: World, node: Node, frame: Frame, size: int, now_ps: int) -> None:
+def _on_data(world: World, node: Node, nic: Nic, frame: Frame, now_ps: int) -> None:
     flow, offset = flow_at(frame.tags[FLOW_TAG]), frame.tags[OFFSET_TAG]
-    if offset == flow.received_bytes and end_at(flow.destination).node == record_address(node):
-        flow.received_bytes += size
-        if flow.received_bytes == flow.size_bytes:
-            starts.fire(world, node, flow, RECEIVED, now_ps)
-    elif offset > flow.received_bytes or not flow.has_moved:
+    expected = nic.landed_offset if world.writes else flow.received_bytes
+    if offset != expected or end_at(flow.destination).node != record_address(node):
         world.wrong_frames += 1
+        return
+    flow.received_bytes += nic.header.size
+    flow.offset_sum += offset
+    if flow.received_bytes == flow.size_bytes and not world.writes:
+        starts.fire(world, node, flow, RECEIVED, now_ps)
+
+
+@kernel
+def _on_write(world: World, node: Node, arrival: Arrival, now_ps: int) -> None:
+    """Unless some chunks came only as repeats, each must have been counted once."""
+    flow = flow_at(world.flows, arrival.note)
+    chunks = (flow.size_bytes + flow.message.stride - 1) // flow.message.stride
+    is_whole = flow.received_bytes + arrival.missing_bytes == flow.size_bytes and (
+        flow.message.done_bytes == flow.size_bytes
+        if arrival.missing_bytes
+        else flow.offset_sum == chunks * (chunks - 1) // 2 * flow.message.stride
+    )
+    if arrival.outcome != Outcome.COMMITTED.value or not is_whole:
+        world.wrong_frames += 1
+    flow.received_bytes = flow.size_bytes
+    starts.fire(world, node, flow, RECEIVED, now_ps)
 
 
 @inline
@@ -75,8 +92,12 @@ def _on_arrival(world: World, node: Node, end: End, now_ps: int) -> None:
     if frame.tags[TRIP_TAG] >> TENANT_SHIFT not in (0, node.tenant):
         world.foreign_frames += 1
     link = api.receive(end.nic, frame.data, frame.length, now_ps)
-    if link and frame.kind == PAYLOAD:
-        _on_data(world, node, frame, nic_at(end.nic).header.size, now_ps)
+    if link:
+        if frame.kind == PAYLOAD and nic_at(end.nic).header.size:
+            _on_data(world, node, nic_at(end.nic), frame, now_ps)
+        arrival = api.take_arrival(end.nic)
+        if arrival:
+            _on_write(world, node, arrival_at(arrival), now_ps)
     frames.give(address)
 
 
@@ -91,64 +112,39 @@ def _on_departure(world: World, node: Node, end: End, now_ps: int) -> None:
     if not length:
         frames.give(address)
         return
-    frame.held, frame.length, frame.kind = MIN_FRAME_BYTES, length, OTHER
+    frame.held, frame.length, frame.kind = nic.written_bytes, length, OTHER
     frame.tags[TRIP_TAG] = node.tenant << TENANT_SHIFT
-    if nic.sent_link:
-        frame.kind = PAYLOAD
-        frame.tags[FLOW_TAG] = nic.sent_message
-        flow = flow_at(nic.sent_message)
-        number = link_at(nic.sent_link).next_frame - 1 - flow.message.first_frame
-        frame.tags[OFFSET_TAG] = flow.earlier_bytes + number * nic.payload_bytes
+    if nic.sent_link and not world.writes:
+        link, first_frame = link_at(nic.sent_link), message_at(nic.sent_message).first_frame
+        frame.kind, frame.tags[FLOW_TAG] = PAYLOAD, nic.sent_message
+        frame.tags[OFFSET_TAG] = (link.next_frame - 1 - first_frame) * link.payload_bytes
+    elif nic.sent_link and chunk_at(nic.sent_message).size:
+        chunk = chunk_at(nic.sent_message)
+        frame.kind, frame.tags[FLOW_TAG] = PAYLOAD, chunk.write
+        frame.tags[OFFSET_TAG] = chunk.index * flow_at(chunk.write).message.stride
     end.sent_bytes += length
     cables.send(world, end, address, now_ps, nic.free_ps if nic.byte_ps else now_ps)
 
 
 @kernel
 def connect(flow: Flow, now_ps: int) -> None:
-    """Give a flow its TTP link, which starts to open unless it exists. 0 if the NIC has no room."""
-    end = end_at(flow.source)
-    flow.link = api.open_link(end.nic, nic_at(end_at(flow.destination).nic).mac, 0, flow.vc, now_ps)
-    _plan_nic(node_at(end.node), end, now_ps)
+    """Give a flow its TTP link in each plane, which starts to open unless it exists."""
+    node, mac = node_at(end_at(flow.source).node), nic_at(end_at(flow.destination).nic).mac
+    for number in range(node.end_count - 1, 0, -1):
+        flow.link = api.open_link(end_at(node.ends, number).nic, mac, 0, flow.vc, now_ps)
+        _plan_nic(node, end_at(node.ends, number), now_ps)
 
 
-@kernel
-def _change_plane(node: Node, flow: Flow, now_ps: int) -> bool:
-    """Send what a failed TTP link left unacknowledged in the next plane. The receiver skips what it has."""
-    message, planes = flow.message, node.end_count - 1
-    flow.planes_tried = 1 if message.done_bytes else flow.planes_tried + 1
-    if _has_tried_all(flow.planes_tried, planes):
-        return False
-    start_ps, stall_ps, progress_ps = (
-        message.start_ps,
-        message.longest_stall_ps,
-        link_at(flow.link).progress_ps,
-    )
-    plane = end_at(flow.source).number
-    shift = (_next_plane(plane, planes) - plane) * END_BYTES
-    flow.source += shift
-    flow.destination += shift
-    connect(flow, now_ps)
-    if not flow.link:
-        return False
-    flow.earlier_bytes += message.done_bytes
-    flow.has_moved = True
-    message.size -= message.done_bytes
-    link = link_at(flow.link)
-    is_alone = link.messages.first == 0
-    _send(flow, now_ps)
-    message.start_ps, message.longest_stall_ps = start_ps, stall_ps
-    if is_alone:
-        link.progress_ps = max(progress_ps, start_ps)  # the stall goes on
-    return True
-
-
-@kernel
-def _on_finished(world: World, node: Node, flow: Flow, now_ps: int) -> None:
-    if not flow.message.failure:
-        starts.fire(world, node, flow, ACKED, now_ps)
-    elif node.end_count > 2 and _change_plane(node, flow, now_ps):
-        return
-    starts.settle(world, now_ps)
+@inline
+def _follow_up(world: World, node: Node, end: End, now_ps: int) -> None:
+    while True:
+        finished = api.take_finished(end.nic)
+        if not finished:
+            break
+        if not flow_at(finished).message.failure:
+            starts.fire(world, node, flow_at(finished), ACKED, now_ps)
+        starts.settle(world, now_ps)
+    _plan_nic(node, end, now_ps)
 
 
 @kernel
@@ -167,9 +163,5 @@ def run_host(world: World, node: Node, limit: int) -> None:
         else:
             _on_start(world, node, now_ps)
             continue
-        while True:
-            finished = api.take_finished(end.nic)
-            if not finished:
-                break
-            _on_finished(world, node, flow_at(finished), now_ps)
-        _plan_nic(node, end, now_ps)
+        for number in range(1, node.end_count):  # one plane's NIC can give another work
+            _follow_up(world, node, end_at(node.ends, number), now_ps)

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ttp_native.memory import I16, I32, U16, Array, Record
-from ttpoe.core.records import Message
+from ttpoe.core.records import Write
 
 #: An event's time and its source share 63 bits.
 SOURCE_BITS = 9
@@ -44,6 +44,7 @@ class World(Record):
     untapped_frames: int  # there was no room for them
     wrong_frames: int  # delivered twice, out of order or to the wrong link
     foreign_frames: int  # reached another tenant's host
+    writes: bool  # flows are remote writes, not bytes on one TTP link
     scratch: int  # room for one frame
 
 
@@ -94,12 +95,10 @@ class Tapped(Record):
 class Flow(Record):
     """The message comes first, so that a flow and its message have one address."""
 
-    message: Message
+    message: Write
     size_bytes: int
     received_bytes: int
-    earlier_bytes: int  # acknowledged in other planes; the message holds the rest
-    planes_tried: int  # since the last progress
-    has_moved: int
+    offset_sum: int  # of the chunks that have arrived
     link: int
     source: int  # the End that sends it
     destination: int  # and the one that receives it

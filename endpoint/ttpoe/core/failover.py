@@ -1,0 +1,104 @@
+"""What a sender does when ACKs are overdue.
+
+A leader asks its leaf to check the path, and the leaf moves it if need be. A lane has no state in the
+switches, so its CHECK goes to the peer, ahead of all data. If that is not answered, its chunks go elsewhere.
+"""
+
+from ttp_native.jit import inline, kernel
+from ttp_native.memory import record_address
+from ttpoe.core import stripes
+from ttpoe.core.framing import tell
+from ttpoe.core.links import control_of
+from ttpoe.core.records import NEVER, Link, Nic, State, host_at, link_at, nic_at, stripe_at
+from ttpoe.core.sender import NONCE_MASK, go_back, stamp_now
+from ttpoe.wire import Opcode
+
+#: One CHECK tries the link's own path, and the rest try others. After these, the pause doubles.
+_PROMPT_CHECKS = 4
+_MOST_CHECKS = 24
+#: A dead lane is asked after at least once in this many timeouts.
+_DEAD_TIMEOUTS = 4
+
+
+@inline
+def check_path(nic: Nic, link: Link) -> None:
+    """If a leader's path is dead, its leaf moves it and returns this as a NACK."""
+    tell(nic, link, Opcode.CHECK, link.stamp, link.first_id + link.acked_frames - (link.lane != 0))
+
+
+@inline
+def _ask_for_last_frame(nic: Nic, link: Link, now_ps: int) -> None:
+    """No later frame shows the loss of a link's last ones, so an empty one follows them, to be answered."""
+    probe = tell(nic, link, Opcode.PAYLOAD, link.first_id + link.next_frame - 1, stamp_now(nic, link, now_ps))
+    probe.reserved, probe.is_chunk = link.peer_first_id & NONCE_MASK, True
+
+
+@kernel
+def _leave_planes(nic: Nic, leader: Link, now_ps: int) -> None:
+    """If any leader is awake, take the chunks of those that rest."""
+    host, stripe, has_awake = host_at(nic.host), stripe_at(leader.stripe), False
+    for plane in range(host.planes):
+        other = link_at(stripe.leaders[plane])
+        has_awake |= stripe.leaders[plane] != 0 and other.state >= State.OPEN.value and not other.is_resting
+    for plane in range(host.planes if has_awake else 0):
+        other = link_at(stripe.leaders[plane])
+        if stripe.leaders[plane] != 0 and other.is_resting:
+            stripes.rescue(nic_at(other.nic), other, now_ps)
+    stripes.wake(host, stripe, now_ps)
+
+
+@kernel
+def _rest(nic: Nic, leader: Link, now_ps: int) -> None:
+    if leader.stripe != 0 and host_at(nic.host).planes > 1:
+        leader.is_resting = True
+        _leave_planes(nic, leader, now_ps)
+
+
+@kernel
+def _give_up_lane(nic: Nic, lane: Link, now_ps: int) -> None:
+    leader = link_at(lane.leader)
+    if not lane.is_dead:
+        lane.is_dead = True
+        leader.dead_lanes += lane.lane <= leader.lane_count
+        leader.lane_failures += 1
+        go_back(lane, lane.acked_frames)
+    if leader.dead_lanes == leader.lane_count:
+        _rest(nic, leader, now_ps)
+    stripes.rescue(nic, lane, now_ps)
+
+
+@kernel
+def revive(nic: Nic, link: Link, now_ps: int) -> None:
+    """An answer has come by a lane that was dead, or in a plane that was resting."""
+    leader = link_at(link.leader)
+    if link.is_dead:
+        link.is_dead, link.check_ps = False, NEVER
+        leader.dead_lanes -= link.lane <= leader.lane_count
+    if leader.is_resting:
+        leader.is_resting = False
+        _leave_planes(nic, leader, now_ps)
+
+
+@kernel
+def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
+    if not (
+        link.signed
+        and link.state >= State.OPEN.value
+        and (link.next_frame > link.acked_frames or link.is_dead)
+    ):
+        link.check_ps = NEVER
+        return
+    is_lane = link.leader != record_address(link)
+    if is_lane and link.is_checked:
+        _give_up_lane(nic, link, now_ps)
+    elif link.checks >= _PROMPT_CHECKS and not is_lane:
+        _rest(nic, link, now_ps)
+    has_chunks = link.stripe != 0 and stripe_at(link.stripe).busy != 0 and not link.is_dead
+    # Before the first ACK, a silence is more likely an incast's queue, which the question would lengthen.
+    if has_chunks and control_of(link).rtt_s > 0 and (link.checks % 2 == 0 or link.checks > _PROMPT_CHECKS):
+        _ask_for_last_frame(nic, link, now_ps)
+    check_path(nic, link)
+    link.checks, link.is_checked = min(link.checks + 1, _MOST_CHECKS), True
+    pause_ps = nic.overdue_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0)
+    longest_ps = _DEAD_TIMEOUTS * nic.timeout_ps
+    link.check_ps = now_ps + (min(pause_ps, longest_ps) if link.is_dead or pause_ps <= 0 else pause_ps)

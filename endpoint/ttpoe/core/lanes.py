@@ -1,0 +1,81 @@
+"""Lanes: further TTP links between two hosts, each a go-back-N link on a path of its own.
+
+They belong to the link that the OPEN made, their leader, which agreed on their number. All share its window.
+Chunks take the lanes in turn, which loads a regular fabric evenly. A lane whose frames wait longer than the
+others' is given fewer turns.
+"""
+
+from ttp_native.jit import inline, kernel
+from ttp_native.memory import record_address
+from ttpoe.core import links
+from ttpoe.core.records import Header, Link, Nic, State, link_at
+from ttpoe.wire import Opcode
+
+#: A lane with this share of the turns still tells when its path is free again.
+_LEAST_SHARE = 1 / 32
+#: The part of its lag that a lane's weight follows in each round trip. More would swing.
+_GAIN = 0.5
+#: A lane may lag by this share of a round trip for nothing. Less is chance.
+_TOLERANCE = 0.1
+#: The mean delay follows about this many ACKs.
+_MEAN_ACKS = 16
+
+
+@kernel
+def agree(nic: Nic, link: Link, header: Header) -> None:
+    """Take the peer's offer. For `auto`, the opener's leaf has put the number of its paths in the OPEN."""
+    count = min(link.lane_count, header.lanes)
+    if nic.lanes_are_auto and header.opcode == Opcode.OPEN.value:
+        count = min(count, header.extension)
+    links.set_lane_count(nic, link, count if count > 1 else 0)
+
+
+@kernel
+def add_lane(nic: Nic, leader: Link, number: int) -> int:
+    """A lane needs no OPEN: both ends make it when they first need it, with its leader's ids."""
+    address = links.create(nic, leader.peer_mac, leader.peer_ip, leader.vc, number)
+    if address != 0:
+        lane = link_at(address)
+        lane.leader, lane.stripe, lane.payload_bytes = (
+            record_address(leader),
+            leader.stripe,
+            leader.payload_bytes,
+        )
+        lane.first_id, lane.peer_first_id = leader.first_id, leader.peer_first_id
+        lane.state, lane.signed = State.OPEN.value, True
+        lane.weight, lane.share, lane.least_rtt_ps = 1.0, 1.0, nic.base_rtt_ps
+        lane.next_lane, leader.next_lane = leader.next_lane, address
+    return address
+
+
+@inline
+def next_lane(nic: Nic, leader: Link) -> int:
+    """The link for the next chunk. The leader serves when no lane can, since its leaf finds it a path."""
+    while leader.dead_lanes < leader.lane_count:
+        leader.turn = leader.turn % leader.lane_count + 1
+        address = links.find(nic, leader.peer_mac, leader.peer_ip, leader.vc, leader.turn)
+        if address == 0 or link_at(address).leader != leader.leader:
+            address = add_lane(nic, leader, leader.turn)
+            if address == 0:
+                break
+        lane = link_at(address)
+        if not lane.is_dead:
+            lane.credit += lane.share
+            if lane.credit >= 1:
+                lane.credit -= 1
+                return address
+    return leader.leader
+
+
+@inline
+def weigh(nic: Nic, lane: Link, rtt_ps: int, now_ps: int) -> None:
+    """Even out the lanes' queueing delays. What they have in common is left to the congestion control."""
+    leader = link_at(lane.leader)
+    lane.least_rtt_ps = min(lane.least_rtt_ps, rtt_ps)
+    delay = (rtt_ps - lane.least_rtt_ps) / nic.base_rtt_ps
+    leader.mean_delay += (delay - leader.mean_delay) / _MEAN_ACKS
+    pace = (1 + _TOLERANCE + leader.mean_delay) / (1 + delay)
+    if pace < 1 or lane.share < 1:
+        rounds = min((now_ps - lane.heard_ps) / rtt_ps, 1.0)
+        lane.weight = min(max(lane.weight * (1 + _GAIN * rounds * (pace - 1)), _LEAST_SHARE), 1.0)
+        lane.share = max(lane.weight * min(pace, 1.0), _LEAST_SHARE)
