@@ -11,7 +11,7 @@ from ttp_lab import api
 from ttp_lab.cli.demo import TYPICAL_SEED
 from ttp_lab.cli.demo.story import ROUTINGS, STEPS
 from ttp_lab.cli.demo.summary import bystander_share
-from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
+from ttpoe.wire import FULL_FRAME_BITS, PAYLOAD_BYTES
 
 COLUMNS = ("bystanders, ecmp", "incast, ecmp", "bystanders, adaptive", "incast, adaptive")
 
@@ -21,7 +21,7 @@ def shares(seed: int) -> list[float]:
     row = []
     for routing in ROUTINGS:
         result = api.run("incast", topology="fat-tree:k=4", steps=STEPS, seed=seed, routing=routing)
-        full_bps = result.scenario.topology.host_rate_bps * 8 * MAX_PAYLOAD_BYTES / FULL_FRAME_BITS
+        full_bps = result.scenario.topology.host_rate_bps * 8 * PAYLOAD_BYTES / FULL_FRAME_BITS
         row += [bystander_share(result), (result.labels()["incast"].total_goodput_bps or 0) / full_bps]
     return row
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ttpoe.wire import FULL_FRAME_BITS, MAX_LANES, MAX_PAYLOAD_BYTES
+from ttpoe.wire import MAX_LANES, MAX_PAYLOAD_BYTES, PAYLOAD_BYTES, frame_bits
 
 #: The queues on the longest path that a fabric may choose, each a tenth slower for the ACKs that pass it.
 _QUEUES = 7 * 1.1
@@ -24,7 +24,8 @@ class Settings:
     cc: str = "ecn"
     #: With `packets`, as in BMv2, any PAYLOAD takes the time of a full one, and other frames take none.
     counting: Literal["wire", "packets"] = "wire"
-    payload_bytes: int = MAX_PAYLOAD_BYTES
+    #: A link uses the smaller of its two ends' sizes, and at most 1024 with a peer that names none.
+    payload_bytes: int = PAYLOAD_BYTES
     max_links: int = 1024
     #: A link fails when it has waited this long for an answer. By default 2 s, or ten timeouts if longer.
     give_up_s: float | None = None
@@ -63,19 +64,24 @@ class Settings:
     @property
     def frame_ps(self) -> int:
         """The time that one of this endpoint's full PAYLOAD frames takes on the cable."""
-        spared = MAX_PAYLOAD_BYTES - max(self.payload_bytes, 4) if self.counting == "wire" else 0
-        return round((FULL_FRAME_BITS - 8 * spared) * 1e12 / self.rate_bps)
+        bits = frame_bits(self.payload_bytes) if self.counting == "wire" else self._longest_frame_bits
+        return round(bits * 1e12 / self.rate_bps)
+
+    @property
+    def _longest_frame_bits(self) -> int:
+        """However small its own payloads, its frames may wait behind other hosts' usual ones."""
+        return frame_bits(max(self.payload_bytes, PAYLOAD_BYTES))
 
     @property
     def overdue_ps(self) -> int:
         """How late an ACK may be before the sender has its path checked, and how long a CHECK may take."""
-        jitter_ps = _JITTER_FRAMES * FULL_FRAME_BITS * 1e12 / self.rate_bps
+        jitter_ps = _JITTER_FRAMES * self._longest_frame_bits * 1e12 / self.rate_bps
         return round(max(1e3 * self.base_rtt_ns, 1e3 * self.detour_rtt_ns, jitter_ps))
 
     @property
     def timeout_ps(self) -> int:
         """The least retransmission timeout. It outlasts a round trip with every queue full."""
-        queue_ps = self.buffer_frames * FULL_FRAME_BITS * 1e12 / self.rate_bps
+        queue_ps = self.buffer_frames * self._longest_frame_bits * 1e12 / self.rate_bps
         return round(max(_QUEUES * queue_ps + 2 * self.overdue_ps, self.min_timeout_s * 1e12))
 
     @property

@@ -17,10 +17,15 @@ TRANSPORT_BYTES = 18
 #: IPv4 and UDP take just the room of the type header and the shim, so this holds for both framings.
 HEADER_BYTES = ETHERNET_BYTES + TYPE_BYTES + SHIM_BYTES + TRANSPORT_BYTES
 MIN_FRAME_BYTES = 64
-MAX_PAYLOAD_BYTES = 1024
+USUAL_MTU = 1500
+#: The specification's limit, and our default.
+PAYLOAD_BYTES = 1024
+#: Between two of our endpoints that have agreed on it as their link opened.
+MAX_PAYLOAD_BYTES = 8192
 #: Checksum, preamble and gap.
 WIRE_OVERHEAD_BYTES = 24
-FULL_FRAME_BITS = 8 * (HEADER_BYTES + MAX_PAYLOAD_BYTES + WIRE_OVERHEAD_BYTES)
+#: With the default payload.
+FULL_FRAME_BITS = 8 * (HEADER_BYTES + PAYLOAD_BYTES + WIRE_OVERHEAD_BYTES)
 
 VC_COUNT = 3
 DATA_VC = 2
@@ -53,6 +58,7 @@ MAX_LANES = 64
 #: The TTP links that a host gives to lanes and their leaders: all that Tesla's module has room for.
 LANE_LINKS = 512
 #: After the headers of an OPEN or OPEN_ACK: a random session (32 bits), lanes (8), 0 (8), payload size (16).
+#: The session is 0 if the host takes no remote writes.
 OFFER_BYTES = 8
 
 CHUNK_BYTES, LONG_CHUNK_BYTES = 8, 36
@@ -78,6 +84,16 @@ class Opcode(IntEnum):
     NACK_NOLINK = 10
     #: Ours: a sender asks whether its path is alive. Only on a lane does it reach a host.
     CHECK = 48
+
+
+def frame_bits(payload_bytes: int) -> int:
+    """What a PAYLOAD takes of a cable."""
+    return 8 * (max(HEADER_BYTES + payload_bytes, MIN_FRAME_BYTES) + WIRE_OVERHEAD_BYTES)
+
+
+def host_mtu(payload_bytes: int) -> int:
+    """The MTU that a host needs for such payloads: Ethernet's usual one, or more."""
+    return max(USUAL_MTU, HEADER_BYTES - ETHERNET_BYTES + LONG_CHUNK_BYTES + payload_bytes)
 
 
 def node_mac(node: int) -> int:

@@ -119,7 +119,7 @@ def test_latency_percentiles_are_within_two_percent_over_the_whole_range():
 
 
 @pytest.mark.parametrize(
-    "change", [{"rate_bps": 0}, {"rate_bps": float("nan")}, {"payload_bytes": 1025}, {"counting": "bits"}]
+    "change", [{"rate_bps": 0}, {"rate_bps": float("nan")}, {"payload_bytes": 8193}, {"counting": "bits"}]
 )
 def test_bad_settings_are_refused_by_name(change):
     with pytest.raises(ValueError, match=next(iter(change))):

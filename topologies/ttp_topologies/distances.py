@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from ttp_input.errors import InputError
 from ttp_topologies.graph import MAX_SWITCHES, Topology
-from ttpoe.wire import HEADER_BYTES, MAX_PAYLOAD_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
+from ttpoe.wire import HEADER_BYTES, MIN_FRAME_BYTES, PAYLOAD_BYTES, WIRE_OVERHEAD_BYTES
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-_FRAME_AND_ACK_BITS = 8 * (HEADER_BYTES + MAX_PAYLOAD_BYTES + MIN_FRAME_BYTES + 2 * WIRE_OVERHEAD_BYTES)
+_FRAME_AND_ACK_BITS = 8 * (HEADER_BYTES + PAYLOAD_BYTES + MIN_FRAME_BYTES + 2 * WIRE_OVERHEAD_BYTES)
 
 
 class Distances:

@@ -147,7 +147,7 @@ def _encode_ip(nic: Nic, header: Header, frame: int, length: int) -> None:
 def encode(nic: Nic, header: Header, frame: int) -> int:
     """Write a frame's headers and padding, and give its length."""
     size = header.size & 0xFFFF
-    length = max(MIN_FRAME_BYTES, HEADER_BYTES + size + (OFFER_BYTES if header.session else 0))
+    length = max(MIN_FRAME_BYTES, HEADER_BYTES + size + (OFFER_BYTES if header.payload_bytes else 0))
     store_be64(frame, header.mac << 16 | nic.mac >> 32)
     store_be32(frame + 8, nic.mac)
     shim = frame + ETHERNET_BYTES + TYPE_BYTES
@@ -169,7 +169,7 @@ def encode(nic: Nic, header: Header, frame: int) -> int:
     store_be32(transport + 14, header.rxid)
     store_be32(frame + HEADER_BYTES, header.session)
     nic.written_bytes = MIN_FRAME_BYTES
-    if header.session:
+    if header.payload_bytes:
         store_be32(frame + HEADER_BYTES + 4, header.lanes * (1 << 24) + header.payload_bytes)
         nic.written_bytes = length
     return length
@@ -206,6 +206,7 @@ def _queue(nic: Nic, mac: int, ip: int, vc: int, lane: int, opcode: int, txid: i
     header.opcode, header.txid, header.rxid = opcode, txid, rxid
     header.size, header.congestion, header.reserved, header.extension = 0, 0, 0, 0
     header.gateway_node, header.lane, header.is_chunk, header.session = DIRECT, lane, False, 0
+    header.lanes, header.payload_bytes = 0, 0
     return header
 
 

@@ -10,7 +10,7 @@ from ttpoe.core.records import ID_MASK, Failure, Header, Link, Nic, State, host_
 from ttpoe.core.schedule import await_answer, rest, retry_delay_ps
 from ttpoe.core.sender import NONCE_MASK, frame_of, on_timeout, set_payload_bytes, stamp_now
 from ttpoe.core.stripes import end
-from ttpoe.wire import WANT_LANES, Opcode
+from ttpoe.wire import PAYLOAD_BYTES, WANT_LANES, Opcode
 
 #: Tesla's module announces 0 in its OPEN_ACK. By default, a new link of its starts here.
 _MODULE_FIRST_ID = 2
@@ -44,9 +44,10 @@ def _answers_our_open(link: Link, header: Header) -> bool:
 @inline
 def _offer(nic: Nic, link: Link, header: Header) -> None:
     """What follows the headers of an OPEN or OPEN_ACK, where other endpoints take it for padding."""
+    if link.stripe != 0 or nic.payload_bytes > PAYLOAD_BYTES:
+        header.payload_bytes = nic.payload_bytes
     if link.stripe != 0:
         header.session, header.lanes = stripe_at(link.stripe).session, link.lane_count
-        header.payload_bytes = nic.payload_bytes
         header.congestion = WANT_LANES if link.lane_count and header.opcode == Opcode.OPEN.value else 0
 
 
@@ -87,10 +88,12 @@ def _become_open(nic: Nic, link: Link, now_ps: int) -> None:
     link.state, link.signed, link.heard_ps = State.OPEN.value, nic.header.signed, now_ps
     rest(nic, link)
     note_change(nic, link)
+    most_bytes = nic.header.payload_bytes & 0xFFFF or PAYLOAD_BYTES
+    if most_bytes < link.payload_bytes:
+        set_payload_bytes(nic, link, most_bytes, now_ps)
     if link.stripe != 0:
         if nic.header.session != 0:
             lanes.agree(nic, link, nic.header)
-            set_payload_bytes(link, max(min(nic.payload_bytes, nic.header.payload_bytes), 1))
         stripes.opened(nic, link, now_ps)
 
 
@@ -99,9 +102,9 @@ def _agree(nic: Nic, link: Link) -> None:
     """Answer an OPEN. Our own endpoints also hear how many links may send to this host at once."""
     reply = answer(nic, Opcode.OPEN_ACK, link.first_id, nic.header.txid)
     reply.reserved = min(nic.most_leaders, 0xFFFF) if nic.header.signed else 0
-    if nic.header.session != 0:
-        if link.state < State.OPEN.value:
-            lanes.agree(nic, link, nic.header)
+    if nic.header.session != 0 and link.state < State.OPEN.value:
+        lanes.agree(nic, link, nic.header)
+    if nic.header.payload_bytes != 0:
         _offer(nic, link, reply)
 
 

@@ -29,12 +29,13 @@ from ttpoe.core.records import (
     message_at,
     queue_at,
 )
-from ttpoe.wire import DATA_VC, MAX_PAYLOAD_BYTES
+from ttpoe.wire import DATA_VC, HEADER_BYTES, WIRE_OVERHEAD_BYTES
 
 _LINK_BYTES = Link.itemsize
 _NEXT_IN_BUCKET = Link.offset_of("next_in_bucket")
 _CONTROL = Link.offset_of("control")
 _READY = Nic.offset_of("ready")
+_AROUND_BYTES = HEADER_BYTES + WIRE_OVERHEAD_BYTES
 _OVER_IP = 1 << 48
 _GOLDEN = 0x9E3779B97F4A7C15 - (1 << 64)
 _MIX = 0xBF58476D1CE4E5B9 - (1 << 64)
@@ -48,6 +49,22 @@ def control_of(link: Link) -> LinkView:
 @inline
 def fit_full_window(control: LinkView) -> None:
     control.full_window = 1.125 * max(control.base_rtt_s, control.path_rtt_s) / control.frame_s + 4
+
+
+@inline
+def frame_ps_of(nic: Nic, link: Link) -> int:
+    """The time of a link's full PAYLOAD. It is less than the NIC's if the peer takes only smaller ones."""
+    if link.payload_bytes == nic.payload_bytes or nic.byte_ps == 0:
+        return nic.frame_ps
+    return nic.frame_ps * (link.payload_bytes + _AROUND_BYTES) // (nic.payload_bytes + _AROUND_BYTES)
+
+
+@kernel
+def fit_frames(nic: Nic, leader: Link) -> None:
+    control = control_of(leader)
+    control.frame_s = frame_ps_of(nic, leader) * 1e-12
+    fit_full_window(control)
+    control.round_s = control.full_window * control.frame_s
 
 
 @inline
@@ -116,15 +133,14 @@ def create(nic: Nic, mac: int, ip: int, vc: int, lane: int) -> int:
     # A random start tells this link's frames from those of an earlier one. It is 2**31 frames from the
     # wrap, where Tesla's module mistakes duplicates for gaps.
     link.first_id = 3 + (draw(nic) >> 1)
-    link.trim_window, link.payload_bytes = math.inf, min(nic.payload_bytes, MAX_PAYLOAD_BYTES)
+    link.trim_window, link.payload_bytes = math.inf, nic.payload_bytes
     link.inbox = nic.inboxes + index * nic.inbox_bytes
     link.latency = nic.latency + index * nic.latency_stride
     clear(link.latency, nic.latency_stride)
     control = control_of(link)
-    control.base_rtt_s, control.frame_s = nic.base_rtt_ps * 1e-12, nic.frame_ps * 1e-12
+    control.base_rtt_s = nic.base_rtt_ps * 1e-12
     control.least_rtt_s, control.buffer_frames = control.base_rtt_s, nic.buffer_frames
-    fit_full_window(control)
-    control.round_s = control.full_window * control.frame_s
+    fit_frames(nic, link)
     return address
 
 

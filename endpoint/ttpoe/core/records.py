@@ -177,7 +177,7 @@ class Header(Record):
     gateway_node: I32  # the other end's node id, if `mac` is only its gateway; else DIRECT
     session: U32  # of an offer; else 0
     size: U16  # of the payload
-    payload_bytes: U16  # offered
+    payload_bytes: U16  # of an offer; else 0
     lanes: U8  # offered
     lane: U8  # from 1; 0 for a leader
     is_chunk: bool

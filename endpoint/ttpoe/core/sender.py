@@ -11,7 +11,7 @@ from ttp_native.memory import call, copy, record_address
 from ttpoe.core.chunks import encode_chunk, header_bytes
 from ttpoe.core.framing import encode, id_distance
 from ttpoe.core.lanes import weigh
-from ttpoe.core.links import control_of, draw, finish, fit_full_window
+from ttpoe.core.links import control_of, draw, finish, fit_frames, fit_full_window, frame_ps_of
 from ttpoe.core.queues import END, NEXT_MESSAGE, pop, push
 from ttpoe.core.records import (
     ID_MASK,
@@ -46,7 +46,7 @@ def _consult(nic: Nic, link: Link, function: int, now_ps: int) -> None:
     if control.rate >= 1:
         leader.gap_ps = 0
     elif control.rate * nic.timeout_ps > nic.frame_ps:
-        leader.gap_ps = int(nic.frame_ps / control.rate)
+        leader.gap_ps = int(frame_ps_of(nic, leader) / control.rate)
     else:  # NaN too: no control can stop a link for good
         leader.gap_ps = nic.timeout_ps
 
@@ -101,9 +101,11 @@ def _number_frames(link: Link, message: Message) -> None:
 
 
 @kernel
-def set_payload_bytes(link: Link, size: int) -> None:
-    """Once, as it opens. Messages may be waiting already."""
+def set_payload_bytes(nic: Nic, link: Link, size: int, now_ps: int) -> None:
+    """Once, as it opens. Messages may be waiting already, and their window counts frames of the old size."""
     link.payload_bytes, link.queued_frames, address = size, 0, link.messages.first
+    fit_frames(nic, link)
+    start_burst(nic, link, now_ps)
     while address > END:
         _number_frames(link, message_at(address))
         address = message_at(address).next
@@ -135,7 +137,7 @@ def send_payload(nic: Nic, link: Link, frame: int, now_ps: int) -> int:
     header = nic.header
     header.mac, header.ip, header.vc = link.peer_mac, link.peer_ip, link.vc
     header.opcode, header.size = Opcode.PAYLOAD.value, prefix + size
-    header.lane, header.is_chunk, header.session = link.lane, message.is_chunk, 0
+    header.lane, header.is_chunk, header.session, header.payload_bytes = link.lane, message.is_chunk, 0, 0
     header.txid = link.first_id + link.next_frame
     header.rxid = stamp if link.signed else 0
     header.reserved = link.peer_first_id & NONCE_MASK if link.signed else 0

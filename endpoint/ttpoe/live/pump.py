@@ -5,10 +5,11 @@ from ttp_native.jit import entry_point, inline, kernel
 from ttp_native.memory import Record, record_address
 from ttpoe.core import api
 from ttpoe.core.records import NEVER, nic_at
+from ttpoe.wire import ETHERNET_BYTES, MAX_PAYLOAD_BYTES, host_mtu
 
 MAX_PORTS = 1024
 BATCH = 64
-FRAME_ROOM = 2048
+FRAME_ROOM = ETHERNET_BYTES + host_mtu(MAX_PAYLOAD_BYTES) + 40  # with IPv4's options
 #: Passes are at least this far apart, so that a busy loop wakes for batches and not for every frame.
 BATCHING_NS = 200_000
 

@@ -11,7 +11,7 @@ from ttp_lab.live.system.children import Child, python_command
 from ttp_lab.scenario.workloads.stage import LEAST_STEP_FRAMES, SLOW_STEP_S
 from ttp_topologies.cuts import nested_cuts
 from ttp_topologies.graph import Topology
-from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
+from ttpoe.wire import FULL_FRAME_BITS, PAYLOAD_BYTES
 
 Mode = Literal["once", "repeat", "off"]
 
@@ -37,7 +37,7 @@ def traffic_arguments(topology: Topology, repeats: bool) -> list[str]:
     fan_in = max(1, min(MOST_SENDERS, others, max(LEAST_SENDERS, far * 3 // 4)))
     bystanders = min(MOST_BYSTANDERS, (others - fan_in) // 2, max(1, min(near or far, far - fan_in)))
     step_frames = max(SLOW_STEP_S * frames_per_s, min(LEAST_STEP_FRAMES, LONGEST_STEP_S * frames_per_s))
-    size_bytes = max(LEAST_SENDER_FRAMES, int(step_frames / fan_in)) * MAX_PAYLOAD_BYTES
+    size_bytes = max(LEAST_SENDER_FRAMES, int(step_frames / fan_in)) * PAYLOAD_BYTES
     pause_s = max(PAUSE_S, PAUSE_FRAMES / frames_per_s)
     again = [f"--again-after={PAUSES_A_REST * pause_s:.1f}s"] if repeats else []
     workload = f"incast:fan_in={fan_in},bystanders={bystanders},size={size_bytes}"

@@ -26,7 +26,7 @@ from ttp_native import cache
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
 from ttpoe.live import LinkError
-from ttpoe.wire import FULL_FRAME_BITS, MAX_PAYLOAD_BYTES
+from ttpoe.wire import FULL_FRAME_BITS, PAYLOAD_BYTES
 
 TRIAL_S = 1.5
 BURST_FRAMES = 16
@@ -159,7 +159,7 @@ async def _round_trip_s(link: hosts.Channel) -> float:
 
 async def _flood(direction: Direction) -> int:
     """Sends burst after burst, so that no queue overflows, and counts the frames."""
-    burst, frames = bytes(BURST_FRAMES * MAX_PAYLOAD_BYTES), 0
+    burst, frames = bytes(BURST_FRAMES * PAYLOAD_BYTES), 0
     end_s = time.monotonic() + TRIAL_S
     while time.monotonic() < end_s:
         await direction.sender.send(burst)

@@ -14,7 +14,7 @@ from ttp_topologies.graph import Topology, host_name
 from ttpoe.live import Bond, Endpoint, Link, Stream, open_socket
 from ttpoe.nic import Counters
 from ttpoe.settings import Settings
-from ttpoe.wire import MAX_PAYLOAD_BYTES
+from ttpoe.wire import PAYLOAD_BYTES
 
 # Hosts and switches share the processor, and a timer must outlast an ordinary wait for it.
 MIN_TIMEOUT_S = 0.02
@@ -37,7 +37,7 @@ class Hosts:
 
 
 def settings(
-    topology: Topology, counting: Discipline, cc: str, payload_bytes: int = MAX_PAYLOAD_BYTES
+    topology: Topology, counting: Discipline, cc: str, payload_bytes: int = PAYLOAD_BYTES
 ) -> Settings:
     common = common_settings(
         topology, cc=cc, counting=counting, payload_bytes=payload_bytes, min_timeout_s=MIN_TIMEOUT_S

@@ -6,7 +6,7 @@ import numpy as np
 
 from ttp_lab.flows import Ints
 from ttp_topologies.graph import Topology
-from ttpoe.wire import MAX_PAYLOAD_BYTES
+from ttpoe.wire import PAYLOAD_BYTES
 
 #: Cables this fast stand for hardware. Slower ones are a live target's, or a simulation of one.
 HARDWARE_BPS = 1_000_000_000
@@ -28,8 +28,8 @@ class Stage:
         """The size of a flow, if the busiest host cable carries it so many `times` in a step."""
         if self.topology.host_rate_bps >= HARDWARE_BPS:
             return on_hardware
-        frames = max(LEAST_STEP_FRAMES, SLOW_STEP_S * self.topology.host_rate_bps / 8 / MAX_PAYLOAD_BYTES)
-        return max(1, int(frames / times)) * MAX_PAYLOAD_BYTES
+        frames = max(LEAST_STEP_FRAMES, SLOW_STEP_S * self.topology.host_rate_bps / 8 / PAYLOAD_BYTES)
+        return max(1, int(frames / times)) * PAYLOAD_BYTES
 
     def wire_ps(self, size_bytes: float) -> float:
         return size_bytes * 8e12 / self.topology.host_rate_bps
