@@ -9,6 +9,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from finsy.proto import p4r
 
@@ -21,10 +22,11 @@ from ttp_controller.routing.forwarding import Forwarding
 from ttp_controller.routing.jobs import Transfer
 from ttp_controller.routing.plan import Plan
 from ttp_controller.routing.planner import Planner
-from ttp_controller.routing.policy import load_policy
+from ttp_controller.routing.policy import Policy
 from ttp_controller.tables import metadata
 from ttp_controller.tables.desired import Scope, desired_tables
 from ttp_controller.tables.entries import HostEntries, meter_tables
+from ttp_controller.tables.own import OwnEntries, OwnTables
 from ttp_controller.tables.reconcile import Reconciler
 from ttp_controller.takeover import Takeover
 from ttp_controller.telemetry.reports import LinkKey, Report, decode_report
@@ -55,16 +57,20 @@ class Controller:
         """Told of each report, with its bytes and the time, before the view is."""
         self.outlives_policy = False
         """Whether the error of a policy file is only logged. Otherwise it is raised."""
-        self._policy = load_policy(view.options.routing)
+        self._policy = Policy(view.options.routing)
         self._outbox = Outbox(self._pipeline, view.online, self.work)
         self.discovery = Discovery(view, self._outbox, self._release_withheld)
         self._doubts = self.discovery.doubts
         self.planner = Planner(view, self._place, self._doubts.check, self.work)
         self._forwarding = Forwarding(view)
-        self.reconciler = Reconciler(self._pipeline)
+        self._own_tables = OwnTables(program, self._policy)
+        """The policy that it starts with goes on filling them when the operator chooses another routing."""
+        self.reconciler = Reconciler(self._pipeline, self._own_tables)
         self._takeover = Takeover(view, self.discovery.hosts, self.planner, self._forwarding)
 
         self._host_entries = HostEntries({}, {})
+        self._own_entries: dict[str, OwnEntries] = {}
+        self._own_error = ""
         self._job_metadata: dict[str, bytes] = {}
         # What the last decision saw of the planner, its jobs and the doubts.
         self._plan_revision = self._jobs_revision = self._doubt_answers = 0
@@ -186,7 +192,7 @@ class Controller:
     def set_routing(self, routing: str, now_ns: int) -> None:
         view = self.view
         options = dataclasses.replace(view.options, routing=routing)
-        self._policy, view.options = load_policy(routing), options
+        self._policy, view.options = Policy(routing), options
         self.decisions.add(now_ns, "routing", f"routing is {routing}", "the operator chose it")
         self._decide_soon(now_ns)
 
@@ -261,7 +267,7 @@ class Controller:
                 self._takeover.read_plan(switch, installed, now_ns)
                 if installed["placements"]:  # hear from all the TTP links before judging them
                     self._plan_from_ns = now_ns + self.view.traffic.silence_ns
-            self.reconciler.installed[switch] = dict(installed)
+            self.reconciler.installed[switch] = {**installed, **self._own_tables.decode(entities)}
             self._unwritten.add(switch)
             trusted = {
                 port for (port,), (role, _) in installed["ingress_ports"].items() if role == "switch_port"
@@ -273,7 +279,9 @@ class Controller:
         # A tenant with no limit may have one left from an earlier controller.
         tenants = [(number,) for number in range(1, len(self.view.options.tenants) + 1)]
         meters = {**meter_tables(self.view, switch), "tenant_rate": tenants}
-        read = self._read_backs[switch] = Read(switch, self._pipeline.read_all(meters), take)
+        read = self._read_backs[switch] = Read(
+            switch, self._pipeline.read_all(meters) + self._own_tables.reads(), take
+        )
         self._outbox.add(read)
 
     def _report(self, frame: bytes, now_ns: int) -> None:
@@ -366,7 +374,7 @@ class Controller:
 
     def _place(self, fabric: Fabric, demands: Sequence[Demand], now_ns: int) -> Sequence[Route | None]:
         try:
-            return self._policy(fabric, demands)
+            return self._policy.place(fabric, demands)
         except ConfigError as error:
             if not self.outlives_policy:
                 raise
@@ -376,16 +384,32 @@ class Controller:
     def _write(self, plan: Plan, scope: Scope, now_ns: int) -> None:
         if self._jobs_revision != self.planner.jobs.revision:
             self._save_jobs(now_ns)
+        if asks_policy := scope.paths or scope.leaves:
+            self._ask_policy(now_ns)
         writes: list[Write] = []
-        for switch, tables in desired_tables(
+        for switch, ours in desired_tables(
             self.view, plan, self._host_entries, self._job_metadata, self.reconciler.installed, scope
         ):
+            own = self._own_entries.get(switch, {}) if asks_policy or switch in scope.fresh else {}
+            tables: dict[str, Mapping[Any, Any]] = {**ours, **own}
+            if not tables:
+                continue
             self.work["tables"] += len(tables)
             self.work["entries"] += sum(len(each) for name, each in tables.items() if name != "hosts")
             writes += self.reconciler.writes(switch, tables)
         self._outbox.write(writes)
         # All leaves get the same updates of their hosts, which are made once.
         self.work["updates"] += len({id(update) for write in writes for update in write.updates})
+
+    def _ask_policy(self, now_ns: int) -> None:
+        try:
+            self._own_entries, self._own_error = self._own_tables.desired(self.view), ""
+        except ConfigError as error:
+            if not self.outlives_policy:
+                raise
+            if self._own_error != str(error):
+                self._own_error = str(error)
+                self.decisions.add(now_ns, "routing", "the policy's tables stay as they are", str(error))
 
     def _save_jobs(self, now_ns: int) -> None:
         self._jobs_revision = self.planner.jobs.revision

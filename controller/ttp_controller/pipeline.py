@@ -97,6 +97,13 @@ def metadata_of(value: Value) -> bytes:
     return _bytes(numbers[-1]) if len(numbers) > len(ACTIONS.get(action, numbers)) else b""
 
 
+def update_type(is_permanent: bool, old: bool, new: bool) -> "p4r.Update.Type.ValueType":
+    """A default entry or a meter's cell always exists, and is reset rather than deleted."""
+    if is_permanent or (old and new):
+        return p4r.Update.MODIFY
+    return p4r.Update.INSERT if new else p4r.Update.DELETE
+
+
 class Punted(NamedTuple):
     reason: str
     port: int
@@ -164,13 +171,7 @@ class Pipeline:
         return (self._cached_update if key else self._update)(table, key, old, value)
 
     def _update(self, table: str, key: Key, old: bool, value: Value | None) -> p4r.Update:
-        update = p4r.Update()
-        if table in self._meters or not key:  # these always exist, and are reset rather than deleted
-            update.type = p4r.Update.MODIFY
-        else:
-            update.type = (
-                p4r.Update.DELETE if value is None else p4r.Update.MODIFY if old else p4r.Update.INSERT
-            )
+        update = p4r.Update(type=update_type(table in self._meters or not key, old, value is not None))
         numbers = value[1] if value else ()
         if table in self._tables:
             self._fill_entry(update.entity.table_entry, table, key, value)
@@ -231,7 +232,8 @@ class Pipeline:
         tables: dict[str, dict[Key, Value]] = {name: {} for name in (*TABLES, *METERS, GROUPS, SESSIONS)}
         for entity in entities:
             if entity.HasField("table_entry"):
-                name = self._names[entity.table_entry.table_id]
+                if not (name := self._names.get(entity.table_entry.table_id)):
+                    continue  # a user's table
                 fields = {match.field_id: match.exact.value for match in entity.table_entry.match}
                 tables[name][_numbers(fields, self._tables[name])] = self._value(entity.table_entry)
             elif entity.HasField("meter_entry"):

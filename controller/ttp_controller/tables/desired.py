@@ -42,5 +42,4 @@ def desired_tables(
             tables.update(entries.host_tables(view, plan, hosts, switch, installed[switch]))
         elif scope.leaves and switch in view.hosts.leaves:
             tables["hosts"] = hosts.located
-        if tables:
-            yield switch, tables
+        yield switch, tables

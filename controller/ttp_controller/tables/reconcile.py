@@ -1,13 +1,14 @@
 """From the entries that a switch should have to the writes that it needs."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from finsy.proto import p4r
 
-from ttp_controller.pipeline import GROUPS, Entries, Pipeline
+from ttp_controller.pipeline import GROUPS, Pipeline
 from ttp_controller.requests import Write
+from ttp_controller.tables.own import OwnTables
 
 # A batch is not atomic, so what an entry refers to is written in an earlier batch and removed in a later
 # one. A host comes last: its frames are let in only when there is somewhere to send them. Floods wait
@@ -15,6 +16,9 @@ from ttp_controller.requests import Write
 STAGES = {GROUPS: 1, "leaves": 1, "hosts": 1, "placements": 1, "own_hosts": 2}
 LAST_STAGE = 3
 BATCH = 4000
+
+Entries = Mapping[Any, Any]
+"""As `Pipeline` or `OwnTables` keeps them."""
 
 
 class _Difference(NamedTuple):
@@ -25,8 +29,8 @@ class _Difference(NamedTuple):
 
 
 class Reconciler:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, pipeline: Pipeline, own: OwnTables) -> None:
+        self._pipeline, self._own = pipeline, own
         self.installed: dict[str, dict[str, Entries]] = {}
         """What each switch will hold once the writes under way are done. One not yet read is absent."""
         self.under_way: Counter[str] = Counter()
@@ -42,6 +46,8 @@ class Reconciler:
             if installed[table] is wanted:
                 continue
             difference, stage = self._difference(table, installed[table], wanted), STAGES.get(table, 0)
+            if (own := self._own.tables.get(table)) and len(wanted) + len(difference.removals) > own.size:
+                stage = 1
             # Nothing refers to the tables of later stages, and their stale entries may be taking up room.
             stages[0 if stage else LAST_STAGE] += difference.removals
             stages[stage] += difference.changes
@@ -56,7 +62,10 @@ class Reconciler:
         return writes
 
     def _difference(self, table: str, present: Entries, wanted: Entries) -> _Difference:
-        latest, update = self._latest.get(table), self._pipeline.update
+        latest = self._latest.get(table)
+        update: Callable[..., p4r.Update] = (
+            self._own if table in self._own.tables else self._pipeline
+        ).update
         if latest and latest.present is present and latest.wanted is wanted:
             return latest
         latest = self._latest[table] = _Difference(present, wanted, [], [])

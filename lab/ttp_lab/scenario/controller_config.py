@@ -1,8 +1,15 @@
 """What every target tells the controller about a scenario."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+import ttp_p4
 from ttp_controller.config import End, Options, PortSpec, SwitchSpec, Tenant
+from ttp_controller.pipeline import Pipeline
+from ttp_controller.routing.policy import Policy
+from ttp_controller.tables.own import OwnTables
+from ttp_controller.view.network import View
+from ttp_controller.view.port import Event
 from ttp_lab.scenario.model import Scenario, Transfer
 from ttp_topologies.graph import Topology, host_mac
 from ttpoe.planes import first_plane
@@ -37,6 +44,24 @@ def options(scenario: Scenario, plane: int = 1) -> Options:
         tenants.append(Tenant(tenant.name, ends, tenant.rate_bps))
     given = {"host_ports": host_ports(topology, plane), **scenario.controller}
     return Options(routing=scenario.routing, seed=scenario.seed, tenants=tuple(tenants), **given)
+
+
+def check_program(scenario: Scenario) -> None:
+    """Refuse a P4 program that the controller can't use, or entries of a policy file that don't fit it.
+
+    A live controller outlives its policy's mistakes, so the policy is first shown the fabric as it will be.
+    """
+    topology, program = scenario.topology, ttp_p4.load(Path(scenario.program) if scenario.program else None)
+    pipeline, own_tables = Pipeline(program), OwnTables(program, Policy(scenario.routing))
+    for plane in topology.planes:
+        view = View(switch_specs(topology, str, plane), options(scenario, plane), pipeline)
+        for host, end in enumerate(host_ports(topology, plane)):
+            view.hosts.add(host_mac(host), end)
+        for (switch, number), port in view.cabling.ports.items():
+            far = topology.ports[switch][number]
+            port.peer = view.cabling.ports.get((far.peer, far.peer_port))
+            port.on(Event.CROSSED)
+        own_tables.desired(view)
 
 
 def by_mac(

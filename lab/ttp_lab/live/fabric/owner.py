@@ -5,13 +5,10 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import cast
 
 from aiohttp.web import RouteDef
 
-import ttp_p4
-from ttp_controller.pipeline import Pipeline
 from ttp_lab.errors import LiveError
 from ttp_lab.faults import Fault, FaultKind, describe_fault
 from ttp_lab.live.controller import control, control_plans
@@ -27,6 +24,7 @@ from ttp_lab.live.system.children import START_TIMEOUT_S, Child
 from ttp_lab.live.system.state import STAYS_UP_FILE
 from ttp_lab.observe import serving
 from ttp_lab.observe.outlets import Outlets
+from ttp_lab.scenario.controller_config import check_program
 from ttp_lab.scenario.model import Scenario
 
 # Once all switches are connected, discovery takes a few round trips.
@@ -100,7 +98,7 @@ def started(
     topology, target = scenario.topology, cast(LiveTarget, scenario.target)
     wiring.check(topology)
     if with_controller:  # a program that the controller can't use is refused before anything starts
-        Pipeline(ttp_p4.load(Path(scenario.program) if scenario.program else None))
+        check_program(scenario)
     with empty_network(target, name) as (claim, net, switches), contextlib.ExitStack() as stack:
         stage("making the Mininet network")
         layout = wiring.build(net, claim, topology, target, scenario.counting)
