@@ -20,7 +20,7 @@ _IP = struct.Struct("!B5xHxB2x4s4s")
 _UDP_HEADER = struct.Struct("!HHH2x")
 _TRANSPORT = struct.Struct("!BBIBHxII")
 _SHORT = struct.Struct("!H")
-_TAG_BYTES = sum(fabric.TAG.values()) // 8
+_TAG_BYTES = fabric.size(fabric.TAG)
 #: A cable's frames repeat few tags and routes.
 _REMEMBERED = 4096
 _OPCODES = [Opcode(number).name if number in list(Opcode) else "INVALID" for number in range(64)]
@@ -40,13 +40,7 @@ def decode_frame(frame: bytes) -> Fields | None:
 
 
 def _unpack(layout: fabric.Layout, frame: bytes, offset: int) -> tuple[Fields, int]:
-    bits = sum(layout.values())
-    (raw,) = struct.unpack_from(f"{bits // 8}s", frame, offset)
-    number, fields = int.from_bytes(raw), {}
-    for name, width in layout.items():
-        bits -= width
-        fields[name] = number >> bits & (1 << width) - 1
-    return fields, offset + len(raw)
+    return fabric.unpack(layout, frame, offset), offset + fabric.size(layout)
 
 
 def _ethernet(frame: bytes, offset: int, fields: Fields) -> None:
@@ -93,7 +87,7 @@ def _tag(frame: bytes, offset: int, fields: Fields) -> tuple[int, int]:
         if (header["instructions"], header["hop_words"]) == (fabric.INT_INSTRUCTIONS, fabric.INT_HOP_WORDS):
             size = 4 * fabric.INT_HOP_WORDS
             header["hops"] = [
-                _unpack(fabric.INT_HOP, frame, at)[0] for at in range(stack, end - size + 1, size)
+                fabric.unpack(fabric.INT_HOP, frame, at) for at in range(stack, end - size + 1, size)
             ]
     return tag["ether_type"], offset
 
@@ -101,7 +95,7 @@ def _tag(frame: bytes, offset: int, fields: Fields) -> tuple[int, int]:
 @lru_cache(_REMEMBERED)
 def _tag_fields(data: bytes) -> Fields:
     tag, _ = _unpack(fabric.TAG, data, 0)
-    return tag | {"kind": _KINDS[tag["kind"]], "route": tag["route"].to_bytes(6, "little")}
+    return tag | {"kind": _KINDS[tag["kind"]], "route": tag["route"].to_bytes(fabric.ROUTE_BYTES, "little")}
 
 
 def _ipv4(frame: bytes, offset: int, fields: Fields) -> None:

@@ -1,5 +1,6 @@
 """The fabric's own headers, as field names and widths in bits. The P4 program defines them."""
 
+import struct
 from enum import IntEnum
 
 Layout = dict[str, int]
@@ -13,9 +14,9 @@ INT_DOMAIN = 0x7474
 INT_INSTRUCTIONS = 0xF000
 #: Our domain's one instruction: the source alone adds the TTP link's byte count.
 INT_LINK_BYTES = 0x8000
-INT_MD_WORDS = 3
-INT_HOP_WORDS = 4
 
+#: Of both INT and Telemetry Report.
+VERSION = 2
 REPORT_INNER_ONLY = 0
 REPORT_INNER_ETHERNET = 3
 
@@ -88,5 +89,33 @@ REPORT: Layout = {
 }
 
 
+def size(layout: Layout) -> int:
+    return sum(layout.values()) // 8
+
+
+def pack(layout: Layout, **fields: int) -> bytes:
+    """A field that is not given is 0. One of -1 has all its bits set."""
+    number = 0
+    for name, bits in layout.items():
+        number = number << bits | fields.get(name, 0) & (1 << bits) - 1
+    return number.to_bytes(size(layout))
+
+
+def unpack(layout: Layout, frame: bytes, offset: int = 0) -> dict[str, int]:
+    """Raises struct.error if the frame ends too soon."""
+    left = sum(layout.values())
+    number, fields = int.from_bytes(*struct.unpack_from(f"{left // 8}s", frame, offset)), {}
+    for name, bits in layout.items():
+        left -= bits
+        fields[name] = number >> left & (1 << bits) - 1
+    return fields
+
+
 def has_link_bytes(domain: int, domain_instructions: int) -> bool:
     return domain == INT_DOMAIN and domain_instructions & INT_LINK_BYTES != 0
+
+
+#: Without the shim.
+INT_MD_WORDS = size(INT_MD) // 4
+INT_HOP_WORDS = size(INT_HOP) // 4
+ROUTE_BYTES = TAG["route"] // 8

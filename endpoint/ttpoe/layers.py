@@ -108,7 +108,7 @@ class IntMD(Packet):
         *_bit_fields(
             fabric.INT_MD,
             words=None,
-            version=2,
+            version=fabric.VERSION,
             hop_words=fabric.INT_HOP_WORDS,
             remaining_hops=7,
             instructions=fabric.INT_INSTRUCTIONS,
@@ -157,7 +157,7 @@ class TelemetryReport(Packet):
 
     name = "Telemetry Report"
     fields_desc: ClassVar[list[Any]] = _bit_fields(
-        fabric.REPORT, version=2, inner_type=fabric.REPORT_INNER_ETHERNET, words=None, tracked=1
+        fabric.REPORT, version=fabric.VERSION, inner_type=fabric.REPORT_INNER_ETHERNET, words=None, tracked=1
     )
 
     def post_build(self, pkt: bytes, pay: bytes) -> bytes:

@@ -3,7 +3,6 @@
 import enum
 import functools
 import ipaddress
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,7 +16,6 @@ from ttpoe import wire
 ASKS = 3
 READING_NS = 10 * SECOND
 """A reading of a counter that takes longer will never come."""
-_ICMPV6, _ECHO_REQUEST = 58, 128
 
 
 class Verdict(enum.Enum):
@@ -112,16 +110,8 @@ class Liveness:
 
     def ask(self, mac: int, ip: bytes, end: End, by_ipv6: bool = False) -> None:
         """TTPoE answers a stray PAYLOAD, IPv4 answers ARP, and IPv6 a ping, though with a multicast."""
-        lengths = struct.pack("!HBxH22xH", wire.ETHERTYPE, 5, 47, 27)
-        questions = [lengths + struct.pack("!BB", wire.Opcode.PAYLOAD, wire.DATA_VC)]
-        if ip:
-            questions.append(struct.pack("!HHHBBH6s10x4s", 0x0806, 1, 0x0800, 6, 4, 1, self._own_mac, ip))
-        if by_ipv6:
-            questions.append(_ping_of_all_nodes())
-        for question in questions:
-            self._outbox.send(
-                end, (mac.to_bytes(6) + self._own_mac + question).ljust(wire.MIN_FRAME_BYTES, b"\0")
-            )
+        for question in _questions(self._own_mac, ip, by_ipv6):
+            self._outbox.send(end, mac.to_bytes(6) + question)
 
     def _wait(self, probe: HostProbe, due_ns: int) -> None:
         probe.due_ns, self.due_ns = due_ns, min(self.due_ns, due_ns)
@@ -131,9 +121,18 @@ class Liveness:
         probe.then(probe, verdict, now_ns)
 
 
-@functools.cache
-def _ping_of_all_nodes() -> bytes:
-    addresses = b"".join(ipaddress.IPv6Address(text).packed for text in ("fe80::54:54ff:fe00:0", "ff02::1"))
-    words = sum(struct.unpack("!16H", addresses)) + 8 + _ICMPV6 + (_ECHO_REQUEST << 8)
-    header = struct.pack("!HIHBB", 0x86DD, 6 << 28, 8, _ICMPV6, 255)
-    return header + addresses + struct.pack("!BxH4x", _ECHO_REQUEST, -words % 0xFFFF)
+@functools.lru_cache(1 << 14)
+def _questions(own_mac: bytes, ip: bytes, by_ipv6: bool) -> list[bytes]:
+    """Frames without their destination."""
+    from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6  # it takes 0.2 s, and most runs ask nothing
+
+    from ttpoe.layers import ARP, TTP, Ether, TTPoE
+
+    source = own_mac.hex(":")
+    questions = [TTPoE() / TTP() / bytes(1)]
+    if ip:
+        questions.append(ARP(hwsrc=source, psrc="0.0.0.0", pdst=str(ipaddress.IPv4Address(ip))))
+    if by_ipv6:
+        questions.append(IPv6(src="fe80::54:54ff:fe00:0", dst="ff02::1", hlim=255) / ICMPv6EchoRequest())
+    frames = (bytes(Ether(src=source, dst=source) / question) for question in questions)
+    return [frame.ljust(wire.MIN_FRAME_BYTES, b"\0")[6:] for frame in frames]
