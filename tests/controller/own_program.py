@@ -53,13 +53,14 @@ def patched(folder, size=1024):
         {"match_type": kind.replace("optional", "ternary"), "name": name, "target": target, "mask": None}
         for name, kind, _, target in KEYS
     ]
+    constancy = "action_const", "action_entry_const"
     ingress["tables"].append(
         next(each for each in ingress["tables"] if each["name"].endswith("ingress_ports"))
         | {"name": "Acl.acl", "id": 9999, "key": keys, "match_type": "range", "max_size": size}
         | {"action_ids": [first, first + 1], "actions": list(ACTION_IDS)}
         | {"next_tables": {"Acl.permit": ingress["init_table"], "Acl.deny": None}}
         | {"base_default_next": ingress["init_table"]}
-        | {"default_entry": {"action_id": first, "action_const": False, "action_data": []}}
+        | {"default_entry": {"action_id": first, "action_data": []} | dict.fromkeys(constancy, False)}
     )
     ingress["init_table"] = "Acl.acl"
     (folder / JSON_NAME).write_text(json.dumps(document))

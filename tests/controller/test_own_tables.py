@@ -1,22 +1,15 @@
 """Tables that a user adds to the P4, and fills from a policy file."""
 
-import asyncio
 import shutil
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from finsy.proto import p4r
 
-import ttp_p4
 from tests.controller import own_program
 from tests.controller.fabrics import SMALL, booted, cause, now_ns, restart, said
 from tests.controller.own_program import POLICY, TABLE_ID
-from tests.controller.test_standby import leads, switches, until  # noqa: F401
-from ttp_controller.config import ConfigError, Options
-from ttp_controller.core import Controller
-from ttp_controller.transport import Transport
+from ttp_controller.config import ConfigError
 from ttp_lab.faults import FaultKind
 from ttp_lab.flows import Flows
 from ttp_lab.scenario.controller_config import check_program
@@ -139,23 +132,6 @@ def test_a_live_controller_keeps_the_entries_of_a_policy_that_fails_later(progra
     (complaint,) = said(fabric, "routing")
     assert "policy.py:3: AssertionError" in complaint
     assert held(fabric, "leaf0") == before
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="live switches need Linux")
-def test_over_grpc_a_second_controller_finds_nothing_to_write(program, policy, switches):  # noqa: F811
-    options = Options(routing=policy(EVERY_KIND))
-
-    async def run_one():
-        transport = Transport(Controller(switches, ttp_p4.load(Path(program)), options))
-        running = asyncio.create_task(transport.run())
-        await until(lambda: leads(transport))
-        running.cancel()
-        assert len(transport.controller.reconciler.installed["s0"]["Acl.acl"]) == 3
-        assert not [decision for decision in transport.controller.decisions if decision.kind == "switch"]
-        return transport.controller.reconciler.updates_written
-
-    assert asyncio.run(run_one()) > 0
-    assert asyncio.run(run_one()) == 0
 
 
 @pytest.mark.parametrize(

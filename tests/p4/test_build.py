@@ -54,6 +54,23 @@ def test_a_program_that_lacks_what_the_controller_needs_is_refused_by_name(tmp_p
         Pipeline(ttp_p4.load(tmp_path))
 
 
+@pytest.mark.parametrize("command", [["run", "incast"], ["ptf"]])
+def test_a_copy_of_the_released_program_is_refused_by_the_name_of_what_it_lacks(tmp_path, command):
+    shutil.copy(BUILT_IN / JSON_NAME, tmp_path)
+    shutil.copy(Path(__file__).with_name("released.p4info.txtpb"), tmp_path / P4INFO_NAME)
+    done = ttpfabric(*command, "--program", tmp_path)
+    assert done.returncode == 2
+    assert re.search(r"action configure lacks .*first_path_number", done.stderr)
+
+
+def test_a_route_of_another_length_than_the_planners_is_refused():
+    program = ttp_p4.load()
+    (place,) = (action for action in program.p4info.actions if action.preamble.alias == "place")
+    place.params[0].bitwidth = 40
+    with pytest.raises(ttp_p4.ProgramError, match="has 5 cables, but the controller plans for 6"):
+        Pipeline(program)
+
+
 def test_a_folder_with_no_program_says_how_to_make_one(tmp_path):
     with pytest.raises(ttp_p4.ProgramError, match="ttpfabric build"):
         ttp_p4.load(tmp_path)

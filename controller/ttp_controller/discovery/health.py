@@ -19,8 +19,9 @@ from ttp_controller.view.port import Port
 from ttpoe.wire import WIRE_OVERHEAD_BYTES
 
 LOST_FRAMES, LOST_SHARE = 3, 0.001
+"""A cable is lossy once it reaches both."""
 HOLD_DOWN_CHECKS, HOLD_DOWN_QUEUES = 25, 5
-"""The first hold-down is the longer of these."""
+"""The first hold-down is the longer of these. Each relapse doubles it, up to the longest."""
 LONGEST_HOLD_DOWN_NS, LONGEST_HOLD_DOWN_QUEUES = 30 * HEARTBEAT_NS, 40
 
 LONG_WAIT_FRAMES, LONG_WAIT_US = 8, 4

@@ -5,6 +5,7 @@ import functools
 import ipaddress
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from ttp_controller.config import End
 from ttp_controller.discovery.cabling import CableTracker
@@ -125,11 +126,12 @@ class Liveness:
 def _questions(own_mac: bytes, ip: bytes, by_ipv6: bool) -> list[bytes]:
     """Frames without their destination."""
     from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6  # it takes 0.2 s, and most runs ask nothing
+    from scapy.layers.l2 import ARP, Ether
 
-    from ttpoe.layers import ARP, TTP, Ether, TTPoE
+    from ttpoe.layers import TTP, TTPoE
 
     source = own_mac.hex(":")
-    questions = [TTPoE() / TTP() / bytes(1)]
+    questions: list[Any] = [TTPoE() / TTP() / bytes(1)]
     if ip:
         questions.append(ARP(hwsrc=source, psrc="0.0.0.0", pdst=str(ipaddress.IPv4Address(ip))))
     if by_ipv6:

@@ -14,6 +14,7 @@ WINDOW = 256
 """The bursts that one judgement rests on."""
 WAITING_FRAMES = 8
 LOWER_ABOVE, RAISE_BELOW = 0.10, 0.01
+"""The share of new bursts that meet WAITING_FRAMES. The gap keeps the thresholds from flapping."""
 
 
 class Thresholds:

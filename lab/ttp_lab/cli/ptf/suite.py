@@ -9,6 +9,7 @@ from importlib import resources
 from pathlib import Path
 
 import ttp_p4
+from ttp_controller.pipeline import Pipeline
 from ttp_input.errors import InputError
 from ttp_lab.live.network.lone import LoneSwitch, lone_switch
 from ttp_lab.live.switches.plan import LiveTarget
@@ -31,7 +32,7 @@ class Outcome:
 
 def run(target: LiveTarget, names: Sequence[str], program: Path | None, captures: Path | None) -> Outcome:
     """Prints a line for each test as it ends, and the reason for each failure."""
-    ttp_p4.load(program)
+    Pipeline(ttp_p4.load(program))  # or every test would fail for what the program lacks
     names = _specs(names, captures)
     with lone_switch(target, PORTS) as switch:
         folders = {"switch": switch.folder, "program": program, "captures": captures}
