@@ -295,7 +295,7 @@ class Controller:
         switches = [view.name_of[hop.node] for hop in report.hops if hop.node in view.name_of]
         discovery.cables.watch(switches, now_ns)
         discovery.health.observe(report.hops, now_ns)
-        if view.observe(report, now_ns):
+        if view.observe(report, now_ns) and not report.lane:
             self._decide_soon(now_ns)
         self._saw_traffic(switches, now_ns)
 
@@ -321,7 +321,7 @@ class Controller:
         view = self.view
         sample_ns = view.traffic.sample_ns
         traffic_due = view.traffic.due_ns <= now_ns
-        self.work["links_checked"] += len(view.traffic.active) * traffic_due
+        self.work["links_checked"] += (len(view.traffic.active) + len(view.traffic.spread)) * traffic_due
         step = view.traffic.tick(now_ns) if traffic_due else []
         if view.has_changes or self.planner.revision != self._plan_revision:
             self._decide_soon(now_ns)

@@ -67,7 +67,8 @@ class Discovery:
         """
         view, doubts = self._view, self.doubts
         link, route = view.traffic.active.get(report.link), route_of(report.hops)
-        if link and view.options.adaptive and link.route != route != placements.get(link.key):
+        may_move = view.options.adaptive and not report.lane
+        if link and may_move and link.route != route != placements.get(link.key):
             left = self._ends_on(link.hops)
             doubts.moved_off(left[0][0], left, now_ns)
         if doubts.since_ns:

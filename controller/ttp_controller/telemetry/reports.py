@@ -3,16 +3,18 @@
 Scapy takes 350 us for one, and this takes 2 to 13 us.
 """
 
+import struct
 from functools import lru_cache
 from typing import NamedTuple
 
-from ttpoe import fabric, wire
+from ttpoe import extensions, fabric, wire
 
 # A report has its own headers, and then the frame's: Ethernet, the tag, INT, the hops, the byte count, TTPoE.
 _FRAME_AT, _HOP_BYTES, _COUNT_BYTES = fabric.size(fabric.REPORT), fabric.size(fabric.INT_HOP), 4
 _INT_AT = _FRAME_AT + wire.ETHERNET_BYTES + fabric.size(fabric.TAG)
 _HOPS_AT = _INT_AT + fabric.size(fabric.INT_MD)
-_VC_AFTER_HOPS = _COUNT_BYTES + wire.TYPE_BYTES + wire.SHIM_BYTES + 1
+_TTP_AFTER_HOPS = _COUNT_BYTES + wire.TYPE_BYTES + wire.SHIM_BYTES
+_TTP_START = struct.Struct("!BBI")  # the opcode, the VC and the signature
 _FORM = int.from_bytes(
     fabric.pack(fabric.REPORT, version=fabric.VERSION, inner_type=fabric.REPORT_INNER_ETHERNET)
 )
@@ -24,7 +26,7 @@ REMEMBERED = 1 << 14
 
 
 class LinkKey(NamedTuple):
-    """One direction of a TTP link."""
+    """One direction of a TTP link, with all its lanes."""
 
     src: int
     dst: int
@@ -46,6 +48,8 @@ class Report(NamedTuple):
     """Modulo 2**32."""
     hops: tuple[Hop, ...]
     """From the first leaf to the last."""
+    lane: int = 0
+    """From 1. It is 0 for a frame that is on no lane."""
 
 
 def decode_report(data: bytes) -> Report | None:
@@ -53,11 +57,12 @@ def decode_report(data: bytes) -> Report | None:
     if len(data) < _HOPS_AT or int.from_bytes(data[:_FRAME_AT]) & _FORM_BITS != _FORM:
         return None
     end = _HOPS_AT + _hop_count(data[_INT_AT:_HOPS_AT]) * _HOP_BYTES
-    if end <= _HOPS_AT or len(data) <= end + _VC_AFTER_HOPS:
+    if end <= _HOPS_AT or len(data) < end + _TTP_AFTER_HOPS + _TTP_START.size:
         return None
     hops = [_hop(data[at - _HOP_BYTES : at]) for at in range(end, _HOPS_AT, -_HOP_BYTES)]
-    link = _link(data[REPORTED_MACS], data[end + _VC_AFTER_HOPS])
-    return Report(link, int.from_bytes(data[end : end + _COUNT_BYTES]), tuple(hops))
+    vc, lane = extensions.vc_and_lane(*_TTP_START.unpack_from(data, end + _TTP_AFTER_HOPS))
+    link = _link(data[REPORTED_MACS], vc)
+    return Report(link, int.from_bytes(data[end : end + _COUNT_BYTES]), tuple(hops), lane)
 
 
 @lru_cache(REMEMBERED)

@@ -60,7 +60,7 @@ class View:
 
     def observe(self, report: Report, now_ns: int) -> bool:
         """Returns whether the report begins a burst."""
-        _, begins = self.traffic.observe(report, now_ns)
+        begins = self.traffic.observe(report, self.options.adaptive, now_ns)
         if begins:
             self.thresholds.burst_began(report.hops, now_ns)
         return begins

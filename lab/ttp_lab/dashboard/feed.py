@@ -121,7 +121,7 @@ class Feed:
 
     def _find_incasts(self) -> None:
         """A TTP link stays in its incast while it sends, though the others finish."""
-        active = self._view.traffic.active
+        active = self._view.traffic.sending
         senders = Counter(key.dst for key in active)
         self._in_incast = {key for key in active if key in self._in_incast or senders[key.dst] >= FAN_IN}
 
@@ -188,7 +188,7 @@ class Feed:
             end: total - earlier.get(end, 0) for end, total in totals.items() if total > earlier.get(end, 0)
         }
         # With nothing waiting the totals are exact, even if a rebooted switch has lowered them.
-        self._dropped = earlier | {end: totals[end] for end in new} if self._view.traffic.active else totals
+        self._dropped = earlier | {end: totals[end] for end in new} if self._view.traffic.sending else totals
         return new
 
     def _states(self) -> dict[int, str]:

@@ -85,9 +85,7 @@ class Ledger:
         totals, latency_us = self.totals[self.account_of(report.link)], heard.latency_us
         totals.latency_us += latency_us
         totals.reports[bisect_left(LATENCY_BOUNDS_US, latency_us)] += 1
-        if link := self._view.traffic.links.get(report.link):
-            sent_bytes = (report.link_bytes - link.counted_bytes) % 2**32
-            totals.sent_bytes += sent_bytes if sent_bytes < 2**31 else 0  # or its leaf counts afresh
+        totals.sent_bytes += self._view.traffic.bytes_since_last(report, self._view.options.adaptive)
         if self._collector:
             with contextlib.suppress(OSError):  # a slow or absent collector loses reports, and no more
                 self._collector.send(frame)

@@ -19,7 +19,7 @@ FRESH_SAMPLES = 3
 def sending_links(view: View, now_ns: int) -> list[Link]:
     """The latest heard of comes last."""
     oldest_ns = now_ns - FRESH_SAMPLES * view.traffic.sample_ns
-    fresh = [link for link in view.traffic.active.values() if link.seen_ns > oldest_ns]
+    fresh = [link for link in view.traffic.sending.values() if link.seen_ns > oldest_ns]
     return sorted(fresh, key=lambda link: link.seen_ns)
 
 
@@ -37,7 +37,7 @@ def dropped_frames(view: View) -> dict[End, int]:
     dropped = {}
     for name, counts in view.counters.of.items():
         for number, port in counts.ports.items():
-            waiting = view.switches[name].ports[number].buffer_frames if view.traffic.active else 0
+            waiting = view.switches[name].ports[number].buffer_frames if view.traffic.sending else 0
             if port.waiting_or_dropped_frames > waiting:
                 dropped[name, number] = port.waiting_or_dropped_frames - waiting
     return dropped

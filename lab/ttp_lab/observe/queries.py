@@ -154,7 +154,7 @@ def _link(controller: Controller, ledger: Ledger, link: Link, now_ns: int) -> An
         "vc": link.key.vc,
         "job": ledger.job_of(link.key),
         "age_s": (now_ns - link.seen_ns) / SECOND,
-        "rate_bps": link.rate_bps if link.key in view.traffic.active else 0.0,
+        "rate_bps": link.rate_bps if link.key in view.traffic.sending else 0.0,
         "placed_on": None if placement is None else view.cabling.switches_on(ends[0][0], placement),
         "hops": [
             {

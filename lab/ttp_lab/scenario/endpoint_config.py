@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ttp_controller.config import is_adaptive
 from ttp_controller.placement.fabric import MAX_CABLES
 from ttp_lab.scenario.model import Scenario
 from ttp_topologies.distances import Distances
@@ -18,8 +17,8 @@ _DETOUR_CABLES = 2
 
 
 def lanes_offered(scenario: Scenario) -> int | None:
-    """As `Settings.lanes` takes it."""
-    return scenario.lanes or (None if is_adaptive(scenario.routing) else 1)
+    """As `Settings.lanes` takes it. A policy file gets one lane, or it would have nothing to place."""
+    return scenario.lanes or (None if scenario.routing == "adaptive" else 1)
 
 
 def uses_writes(scenario: Scenario) -> bool:

@@ -71,7 +71,7 @@ class Service:
         now_ns = time.monotonic_ns()
         view = self._controller.view
         decisions = [decision for decision in view.decisions if decision.time_ns > since_ns]
-        seen = [link for link in view.traffic.active.values() if link.seen_ns > since_ns]
+        seen = [link for link in view.traffic.sending.values() if link.seen_ns > since_ns]
         path_records = [path_record_of(self._controller, link.key, link.hops) for link in seen]
         queues, drops = ports.queue_frames(view, now_ns), ports.dropped_frames(view)
         return News(decisions, list(queues.items()), list(drops.items()), path_records, now_ns)
