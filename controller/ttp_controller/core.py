@@ -294,7 +294,7 @@ class Controller:
         discovery.follow_moves(report, self.planner.placements, now_ns)
         switches = [view.name_of[hop.node] for hop in report.hops if hop.node in view.name_of]
         discovery.cables.watch(switches, now_ns)
-        discovery.health.observe(report.hops, now_ns)
+        discovery.health.observe(report, now_ns)
         if view.observe(report, now_ns) and not report.lane:
             self._decide_soon(now_ns)
         self._saw_traffic(switches, now_ns)

@@ -22,10 +22,11 @@ def test_the_reports_of_all_lanes_count_for_their_pair(settings):
     link = traffic.links[key]
     assert set(link.lanes) == {1, 2, 3, 4}
     assert 94e9 < link.rate_bps < 100e9
-    (totals,) = ledger.totals.values()
-    assert 0.004 * 100e9 < totals.sent_bytes * 8 < 0.006 * 100e9
     if not settings:
         assert len({route_of(hops) for hops in link.paths}) == 4
+    fabric.run_for(0.01)
+    (totals,) = ledger.totals.values()
+    assert totals.sent_bytes == pytest.approx(100_000_000 * 1084 / 1016, rel=0.03)
 
 
 def test_a_pair_on_lanes_is_never_placed_and_its_changing_path_raises_no_doubt(monkeypatch):
@@ -58,18 +59,28 @@ def test_hosts_with_one_lane_are_placed_beside_hosts_with_lanes():
         (FaultKind.CABLE_LOSSY, {"loss": 0.01}, "lossy"),
     ],
 )
-@pytest.mark.parametrize("index", [3, 20])
-def test_a_bad_cable_is_found_and_lanes_leave_it(kind, details, state, index):
-    fabric = booted()
-    cable, traffic = fabric.topology.fabric_cables[index], permutation(fabric, 16_000_000)
-    step_s(fabric, traffic)
+def test_a_bad_cable_is_found_and_lanes_leave_it(kind, details, state):
+    fabric = booted("leaf-spine:leaves=2,spines=3,hosts=3")
+    cable, view = fabric.topology.cable_between("leaf0", "spine1"), fabric.controller.view
+    traffic = fabric.connect(Flows.of([0, 1, 2], [3, 4, 5], 10**9))
     cause(fabric, kind, cable=cable, **details)
-    step_s(fabric, traffic)
-    view = fabric.controller.view
+    traffic.start_step()
+    while fabric.now_s < 0.2 and not said(fabric, "cable"):
+        fabric.run_for(0.001)
     blamed = {port for port in view.cabling.ports.values() if port.peer and port.state != "up"}
     assert blamed and blamed <= set(ends_of(fabric, cable))
     assert {port.state for port in blamed} == {state}
-    step_s(fabric, traffic)
-    paths = [hops for link in view.traffic.links.values() for hops in link.paths]
-    crossed = {(view.name_of[hop.node], hop.egress_port) for hops in paths for hop in hops}
-    assert crossed.isdisjoint(port.end for port in blamed)
+    fabric.run_for(0.008)
+    switches = set()
+    fabric.controller.on_report = lambda report, *_: switches.add(view.name_of[report.hops[1].node])
+    fabric.run_for(0.002)
+    assert (switches, fabric.frame_counts().reordered) == ({"spine0", "spine2"}, 0)
+
+
+def test_lanes_that_wait_behind_a_higher_queue_find_no_cable_slow():
+    fabric = booted("leaf-spine:leaves=2,spines=2,hosts=6")
+    urgent = Flows.of([0, 1], [6, 7], 40_000_000, vc=1)
+    traffic = fabric.connect(Flows.joined([urgent, Flows.of([2, 3, 4, 5], [8, 9, 10, 11], 20_000_000)]))
+    for _ in range(2):
+        step_s(fabric, traffic)
+    assert not said(fabric, "cable")

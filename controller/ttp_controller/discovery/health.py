@@ -5,14 +5,14 @@ went first. The port's count of bytes decides: a healthy port sends at its full 
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median_low
 from typing import NamedTuple
 
 from ttp_controller.pipeline import Reading
 from ttp_controller.requests import Outbox
-from ttp_controller.telemetry.reports import Hop
+from ttp_controller.telemetry.reports import Report
 from ttp_controller.timing import FRAME_BYTES, HEARTBEAT_NS, NEVER, SECOND, US
 from ttp_controller.view.network import View
 from ttp_controller.view.port import Port
@@ -95,12 +95,15 @@ class Health:
             record.loss_relapses = min(record.loss_relapses + 1, 16) if is_lossy else 0
             record.sent_frames = record.lost_frames = 0
 
-    def observe(self, hops: Sequence[Hop], now_ns: int) -> None:
+    def observe(self, report: Report, now_ns: int) -> None:
         """Follow the backlogs on a report's path, and read the count of each port that becomes a suspect."""
-        view = self._view
+        view, hops = self._view, report.hops
         # A delay that is no cable's fault.
         base_us = max(min([hop.latency_us for hop in hops]), view.timeouts.lateness_ns // US)
         gap_ns = 2 * view.traffic.sample_ns  # a backlog ends after this long with no sample
+        # Few samples take a slow lane, so a backlog lasts while a pair keeps sending on its lanes.
+        pair = view.traffic.spread.get(report.link)
+        unbroken_ns = pair.burst_start_ns if pair else NEVER
         entered_ns = now_ns - hops[-1].latency_us * US
         for hop in hops[-2::-1]:
             # When the report would have come, had its frame waited at no later port.
@@ -109,13 +112,14 @@ class Health:
             if port is None:
                 continue
             backlog = self._backlogs.get(port)
-            if backlog and now_ns - backlog.seen_ns > gap_ns + backlog.longest_us * US:
+            if backlog and backlog.seen_ns < min(unbroken_ns, now_ns - gap_ns - backlog.longest_us * US):
                 backlog = None
             if backlog and hop.queue < backlog.queue:
                 continue  # it waited for the higher queue too
             wait_us = hop.latency_us - base_us
             is_long = wait_us >= LONG_WAIT_US and wait_us * US >= LONG_WAIT_FRAMES * _frame_ns(port)
-            if backlog is None or hop.queue > backlog.queue or (backlog.longest_us and not is_long):
+            is_busy = is_long or (report.lane and wait_us > 0)  # lanes keep a slow cable's queue short
+            if backlog is None or hop.queue > backlog.queue or (backlog.longest_us and not is_busy):
                 backlog = self._backlogs[port] = _Backlog(hop.queue, now_ns)
             backlog.seen_ns = now_ns
             if is_long and self._extend(port, backlog, wait_us, hop.queue_frames, left_ns):
