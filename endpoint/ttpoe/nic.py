@@ -54,10 +54,13 @@ class Counters:
     reordered_frames: int = 0
     #: Times that a lane was given up for dead.
     lane_failures: int = 0
+    #: Lanes that have sent a frame.
+    used_lanes: int = 0
 
     @classmethod
     def of(cls, links: NDArray[Any]) -> "Counters":
-        sums = {name: int(links[name].sum()) for name in _SUMMED}
+        sums = {name: int(links[name].sum()) for name in _SUMMED if name != "used_lanes"}
+        sums["used_lanes"] = int(np.count_nonzero((links["lane"] != 0) & (links["sent_frames"] > 0)))
         sums["delivered_bytes"] += int(links["landed_bytes"].sum())
         return cls(**sums, longest_stall_s=int(links["longest_stall_ps"].max(initial=0)) * 1e-12)
 
@@ -107,6 +110,14 @@ class Host:
         }
         for name, value in values.items():
             self.record[name] = value
+
+    def stripe(self, address: int) -> Any:
+        """The Stripe record at this address."""
+        return self._parts["stripes"].view(Stripe)[(address - self.record["stripes"]) // Stripe.itemsize]
+
+    def arrival(self, address: int) -> Any:
+        """The Arrival record at this address."""
+        return self._parts["arrivals"].view(Arrival)[(address - self.record["arrivals"]) // Arrival.itemsize]
 
 
 class Nic:
@@ -196,6 +207,10 @@ class Nic:
         """The round trips of a link, or of all if they share the NIC's histogram."""
         start = 0 if link is None else int(self.link(link)["latency"][0] - self.record["latency"])
         return Histogram(self._parts["latency"][start : start + _HISTOGRAM_BYTES].view(np.int64))
+
+    def counters(self, leader: int) -> Counters:
+        """Of a link with its lanes."""
+        return Counters.of(self.links[(self.links["leader"] == leader) & (self.links["nic"] != 0)])
 
     def totals(self) -> Counters:
         """Over the links that have not been released."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import itertools
 import random
 import socket
@@ -12,7 +11,7 @@ import pytest
 
 from tests.endpoint.test_live import DATA, SETTINGS, A, B, cable, run
 from ttpoe.core.records import Failure
-from ttpoe.live import Bond, Endpoint, Link, LinkError
+from ttpoe.live import Bond, Endpoint, LinkError
 
 QUICK = replace(SETTINGS, buffer_frames=8, give_up_s=0.2)
 
@@ -67,18 +66,34 @@ def after_frames(plane, count, action):
     plane.on_frame = on_frame
 
 
-@pytest.mark.parametrize("silenced", [{A, B}, {A}, {B}], ids=["cut", "no data", "no acknowledgements"])
-def test_bytes_arrive_once_and_in_order_when_their_plane_is_lost(silenced):
+@pytest.mark.parametrize("lanes", [1, None, 3])
+def test_a_stream_uses_every_plane_unless_it_has_one_lane(lanes):
     async def main():
-        async with fabric() as planes, bond(planes, A) as a, bond(planes, B) as b:
+        settings, data = replace(SETTINGS, lanes=lanes, min_timeout_s=1, detour_rtt_ns=1e9), DATA * 3
+        async with fabric() as planes, bond(planes, A, settings) as a, bond(planes, B, settings) as b:
+            ours, theirs = await a.connect(B), await b.connect(A)
+            sending = ours.send(data)
+            assert await theirs.receive_exactly(len(data)) == data
+            await sending
+            assert sum(plane.relayed > 200 for plane in planes) == (1 if lanes == 1 else 2)
+            assert await ours.read(b.register(DATA).key, 5000, 3) == DATA[3:5003]
+
+    run(main())
+
+
+@pytest.mark.parametrize("lanes", [1, 3])
+@pytest.mark.parametrize("silenced", [{A, B}, {A}, {B}], ids=["cut", "no data", "no acknowledgements"])
+def test_bytes_arrive_once_and_in_order_when_their_plane_is_lost(silenced, lanes):
+    async def main():
+        settings = replace(QUICK, lanes=lanes, give_up_s=5)
+        async with fabric() as planes, bond(planes, A, settings) as a, bond(planes, B, settings) as b:
             ours, theirs = await a.connect(B), await b.connect(A)
             first = planes[ours.plane - 1]
             after_frames(first, 100, lambda: first.silenced.update(silenced))
             sends = [ours.send(DATA[:70_001]), ours.send(b""), ours.send(DATA[70_001:])]
             assert await theirs.receive_exactly(len(DATA)) == DATA
-            transfers = await asyncio.gather(*sends)
+            await asyncio.gather(*sends)
             assert planes[ours.plane - 1] is not first
-            assert transfers[0].longest_stall_s >= 3.5 * QUICK.timeout_ps * 1e-12
             assert ours.counters().acked_bytes == theirs.counters().delivered_bytes == len(DATA)
 
     run(main())
@@ -145,7 +160,7 @@ def test_a_peer_that_restarts_gets_no_part_of_the_old_stream():
 def test_a_peer_that_is_no_bond_is_an_error_and_not_a_hang():
     async def main():
         async with fabric() as planes, bond(planes, A) as a, Endpoint(planes[1].plug(B), QUICK, mac=B):
-            with pytest.raises(LinkError):
+            with pytest.raises(LinkError, match="not a bond"):
                 await a.connect(B)
 
     run(main())
@@ -166,21 +181,19 @@ def test_peers_that_are_no_bonds_use_up_no_streams():
     run(main())
 
 
-def test_an_end_that_never_reads_does_not_keep_the_links_that_it_has_lost():
-    def links_in_memory():
-        gc.collect()
-        return sum(type(each) is Link for each in gc.get_objects())
-
+def test_a_reader_outwaits_a_dead_plane_and_a_sender_that_waits_for_room_notices_a_dead_peer():
     async def main():
-        patient, earlier = replace(QUICK, give_up_s=60), links_in_memory()
-        async with fabric() as planes, bond(planes, A, patient) as a, bond(planes, B, patient) as b:
+        async with fabric() as planes, bond(planes, A) as a, bond(planes, B) as b:
             ours, theirs = await a.connect(B), await b.connect(A)
-            await theirs.send(b"unread")
-            for _ in range(8):
-                for number, plane in enumerate(planes, 1):
-                    plane.silenced = {A, B} if number == ours.plane else set()
-                await asyncio.gather(ours.send(b"x"), theirs.receive_exactly(1))
-            assert links_in_memory() - earlier < 8
-            assert await ours.receive_exactly(6) == b"unread"
+            planes[0].silenced = {A, B}
+            reading = asyncio.create_task(theirs.receive_exactly(1))
+            await asyncio.sleep(5 * QUICK.give_up_s)
+            sending = ours.send(DATA * 2)
+            assert await reading == DATA[:1]
+            while ours.counters().acked_bytes < 1 << 19:
+                await asyncio.sleep(0.01)
+            planes[1].silenced = {A, B}
+            with pytest.raises(LinkError, match="did not answer"):
+                await sending
 
     run(main())

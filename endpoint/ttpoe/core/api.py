@@ -6,22 +6,25 @@ After any call, `next_time` may have moved, and `take_finished` and `take_change
 from ttp_native.jit import inline, kernel
 from ttpoe.core import failover, handshake, lanes, links, receiver, regions, sender, stripes
 from ttpoe.core.framing import answer, decode, send_reply
-from ttpoe.core.queues import NEXT_CHANGED, NEXT_MESSAGE, NEXT_READY, next_timer_ps, pop, pop_timer, push
+from ttpoe.core.queues import END, NEXT_CHANGED, NEXT_MESSAGE, NEXT_READY, next_timer_ps, pop, pop_timer, push
 from ttpoe.core.records import (
     DIRECT,
     ID_MASK,
     Failure,
+    Link,
     Message,
     Nic,
     State,
+    chunk_at,
     host_at,
     link_at,
     message_at,
     nic_at,
     stripe_at,
+    write_at,
 )
 from ttpoe.core.schedule import rest, schedule, sendable_ps
-from ttpoe.wire import VC_COUNT, WIRE_OVERHEAD_BYTES, Opcode
+from ttpoe.wire import ABORT, COMMIT, VC_COUNT, WIRE_OVERHEAD_BYTES, Opcode
 
 
 @kernel
@@ -35,7 +38,7 @@ def open_link(nic: int, peer_mac: int, peer_ip: int, vc: int, now_ps: int) -> in
     """The link with a peer, which starts to open unless it exists; or 0 if the NIC has no room for it."""
     link = find_link(nic, peer_mac, peer_ip, vc)
     if link == 0 or link_at(link).state == State.CLOSED.value:
-        link = stripes.create_leader(nic_at(nic), peer_mac, peer_ip & ID_MASK, vc & 0xFF)
+        link = handshake.create_leader(nic_at(nic), peer_mac, peer_ip & ID_MASK, vc & 0xFF)
         if link != 0:
             handshake.start_open(nic_at(nic), link_at(link), now_ps)
             schedule(nic_at(nic), link_at(link), now_ps)
@@ -79,6 +82,7 @@ def write(address: int, message: int, now_ps: int) -> None:
 
 @kernel
 def abort_write(message: int, now_ps: int) -> None:
+    """It finishes once the peer knows: as ABORTED, or with no failure if all of it had landed."""
     stripes.abort(message, now_ps)
 
 
@@ -136,6 +140,8 @@ def abort_link(address: int, now_ps: int) -> None:
 def release_link(address: int) -> None:
     """Give up a closed link's record, with its counters and unread bytes, to make room for another."""
     link = link_at(address)
+    while link.replaying.first != 0:
+        pop(link.replaying, NEXT_READY)
     links.recycle(nic_at(link.nic), link)
 
 
@@ -168,6 +174,24 @@ def _first_on_lane(nic: Nic) -> int:
 
 
 @kernel
+def _on_refusal(nic: Nic, link: Link, now_ps: int) -> None:
+    """The peer will never take this chunk, so something else must go in its place."""
+    frame, address = sender.frame_of(link, nic.header.rxid), link.messages.first
+    while address > END and message_at(address).first_frame != frame:
+        address = message_at(address).next
+    if address > END and message_at(address).is_chunk and chunk_at(address).write != 0:
+        chunk = chunk_at(address)
+        refused = write_at(chunk.write)
+        if chunk.flags & ABORT:  # it came after all of the write
+            chunk.flags ^= ABORT | COMMIT
+            refused.failure, refused.done_bytes = Failure.NONE.value, refused.size
+        elif not refused.is_ending:
+            stripes.abort(chunk.write, now_ps)
+            refused.failure = Failure.DENIED.value
+    sender.on_nack(nic, link, now_ps)
+
+
+@kernel
 def _on_other(nic: Nic, address: int, now_ps: int) -> None:
     header = nic.header
     link = link_at(address)
@@ -186,6 +210,8 @@ def _on_other(nic: Nic, address: int, now_ps: int) -> None:
             answer(nic, Opcode.NACK_NOLINK, 0, 0)  # the module then opens a new link
         elif link.state >= State.OPEN.value:
             sender.on_nack(nic, link, now_ps)
+    elif header.opcode == Opcode.NACK_FULL.value and header.is_chunk:
+        _on_refusal(nic, link, now_ps)
     elif header.opcode == Opcode.NACK_FULL.value:
         sender.on_nack_full(nic, link, now_ps)
     else:

@@ -10,6 +10,8 @@ from ttpoe.core.records import Chunk, Slot, write_at
 from ttpoe.wire import CHUNK_BYTES, LONG, LONG_CHUNK_BYTES
 
 GENERATION_MASK = 0xFFFF
+#: A flag, beside those of `wire`: the long header names bytes to read, and no data follows.
+READ = 0x20
 MAX_START = (1 << 48) - 1
 
 
@@ -24,11 +26,12 @@ def encode_chunk(chunk: Chunk, at: int) -> None:
         store_be64(at, chunk.flags << 56)
         return
     write = write_at(chunk.write)
-    store_be64(at, chunk.flags << 56 | write.slot << 48 | write.generation << 32 | chunk.index)
+    flags = chunk.flags | (READ if write.read_bytes else 0)
+    store_be64(at, flags << 56 | write.slot << 48 | write.generation << 32 | chunk.index)
     if chunk.flags & LONG:
         store_be64(at + 8, write.key)
         store_be64(at + 16, write.start << 16 | write.stride)
-        store_be64(at + 24, write.size)
+        store_be64(at + 24, write.read_bytes or write.size)
         store_be32(at + 32, write.note)
 
 

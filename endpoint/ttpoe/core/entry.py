@@ -20,6 +20,9 @@ class Call(IntEnum):
     NEXT_TIME = 10
     TAKE_FINISHED = 11
     TAKE_CHANGED = 12
+    WRITE = 13
+    ABORT_WRITE = 14
+    TAKE_ARRIVAL = 15
 
 
 @entry_point
@@ -51,6 +54,12 @@ def _dispatch(call: int, target: int, a: int, b: int, c: int, d: int) -> int:
         result = api.take_finished(target)
     elif call == Call.TAKE_CHANGED.value:
         result = api.take_changed(target)
+    elif call == Call.WRITE.value:
+        api.write(target, a, b)
+    elif call == Call.ABORT_WRITE.value:
+        api.abort_write(target, a)
+    elif call == Call.TAKE_ARRIVAL.value:
+        result = api.take_arrival(target)
     return result
 
 

@@ -77,6 +77,14 @@ def _ask(nic: Nic, link: Link, now_ps: int) -> None:
 
 
 @kernel
+def create_leader(nic: Nic, mac: int, ip: int, vc: int) -> int:
+    address = stripes.create_leader(nic, mac, ip, vc)
+    if address != 0 and link_at(address).stripe != 0:
+        link_at(address).session = stripe_at(link_at(address).stripe).session
+    return address
+
+
+@kernel
 def start_open(nic: Nic, link: Link, now_ps: int) -> None:
     link.state = State.OPEN_SENT.value
     await_answer(nic, link, now_ps)
@@ -115,7 +123,7 @@ def _accept(nic: Nic, now_ps: int) -> None:
     stripe = stripes.find(host_at(nic.host), header.mac, ip, vc)
     if _has_restarted(stripe, header):
         stripes.end_stripe(host_at(nic.host), stripe, Failure.RESET.value, now_ps)
-    address = stripes.create_leader(nic, header.mac, ip, vc)
+    address = create_leader(nic, header.mac, ip, vc)
     if address == 0:
         answer(nic, Opcode.OPEN_NACK, 0, header.txid)
         return

@@ -6,7 +6,7 @@ from ttpoe.core.framing import answer, id_distance, tell
 from ttpoe.core.links import finish, note_change
 from ttpoe.core.queues import NEXT_MESSAGE, pop
 from ttpoe.core.records import ID_MASK, Failure, Header, Link, Nic, message_at
-from ttpoe.core.regions import take_chunk
+from ttpoe.core.regions import REFUSED, take_chunk
 from ttpoe.core.stripes import end
 from ttpoe.wire import ECHO, MARKED, WANT_LOAD, Opcode
 
@@ -17,12 +17,13 @@ def expected_id(link: Link) -> int:
 
 
 @inline
-def _respond(nic: Nic, opcode: Opcode, rxid: int) -> None:
+def _respond(nic: Nic, opcode: Opcode, rxid: int) -> Header:
     header = nic.header
     stamp, bits = header.rxid & ID_MASK, header.congestion
     reply = answer(nic, opcode, stamp if header.signed else 0, rxid)
     if header.signed:
         reply.congestion = (ECHO if bits & MARKED else 0) | (WANT_LOAD if bits & WANT_LOAD else 0)
+    return reply
 
 
 @kernel
@@ -112,6 +113,8 @@ def on_payload(nic: Nic, link: Link, frame: int, now_ps: int) -> bool:
     if header.is_chunk:
         landed_bytes = take_chunk(nic, link, frame + header.payload_offset, size)
         if landed_bytes < 0:
+            if landed_bytes == REFUSED:
+                _respond(nic, Opcode.NACK_FULL, header.txid).is_chunk = True
             return False
         header.size = landed_bytes
         link.landed_bytes += landed_bytes

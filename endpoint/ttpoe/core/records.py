@@ -33,14 +33,15 @@ class Failure(IntEnum):
     RESET = 3  # the peer lost the link, or opened it anew
     CLOSED = 4  # the link was closed before this message could start, or before its bytes came
     ABORTED = 5  # by our own side
+    DENIED = 6  # a write's key or bounds don't fit a region of the peer's, or no longer do
 
 
 class Outcome(IntEnum):
     """Of a peer's write."""
 
     COMMITTED = 0
-    REFUSED = 1  # its key or its bounds don't fit a region, or no longer do
-    ABORTED = 2  # by its sender
+    READ = 1  # it asks for bytes, which the owner is to write back
+    ABORTED = 2  # by its sender, which also does so when it is refused
 
 
 class Queue(Record):
@@ -71,12 +72,13 @@ class Message(Record):
 
 
 class Write(Message):
-    """Bytes for a place in the peer's memory. It finishes when all of them are acknowledged."""
+    """Bytes for a place in the peer's memory. It finishes when all of them have landed."""
 
     # Set by the caller.
     key: int
     start: int  # in the key's region
     note: int  # 32 bits for the peer's Arrival
+    read_bytes: int  # with size 0, it asks for this many instead
     # Set by the NIC.
     slot: int  # -1 while it waits for one
     generation: int
@@ -108,12 +110,14 @@ class Slot(Record):
     note: U32
     stride: U16
     is_landing: bool
+    is_committed: bool
 
 
 class Region(Record):
     key: int  # 0 for none
     address: int
     size: int
+    is_writable: bool
 
 
 class Arrival(Record):
@@ -293,6 +297,7 @@ class Link(Record):
     reordered_frames: int
     timeouts: int
     tag: int  # the owner's
+    session: int  # of a leader's stripe; it stays when that ends
 
 
 class Timer(Record):

@@ -2,11 +2,13 @@
 
 Each lane delivers a chunk once, so a write is whole when its chunks add up to its size. One that was
 repeated on another lane doesn't count, and its sender then ends the write with COMMIT.
+
+A chunk that may not land is refused and never acknowledged, so no lost frame can make a write look committed.
 """
 
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import copy
-from ttpoe.core.chunks import GENERATION_MASK, decode_chunk, decode_write, header_bytes
+from ttpoe.core.chunks import GENERATION_MASK, READ, decode_chunk, decode_write, header_bytes
 from ttpoe.core.records import (
     ARRIVAL_SLOTS,
     Arrival,
@@ -24,8 +26,10 @@ from ttpoe.core.records import (
 )
 from ttpoe.wire import ABORT, CHUNK_BYTES, COMMIT, LONG, REPEAT, VOID
 
-#: A key's low bits number its region. The rest are random, so a revoked key never fits again.
+#: A key's low bits number its region. The rest differ for each use of it, so a revoked key never fits again.
 REGION_MASK = 0xFFFF
+#: What `take_chunk` gives for a chunk that it does not take.
+NO_ROOM, REFUSED = -1, -2
 _ARRIVAL_BYTES = Arrival.itemsize
 
 
@@ -36,18 +40,19 @@ def slot_of(host: Host, stripe: Stripe, number: int) -> Slot:
 
 
 @inline
-def _may_land(host: Host, slot: Slot) -> bool:
+def _is_allowed(host: Host, slot: Slot, flags: int) -> bool:
     if host.regions == 0:  # a simulated host has no memory
         return True
     if slot.key & REGION_MASK >= host.region_count:
         return False
     region = region_at(host.regions, slot.key & REGION_MASK)
-    return region.key == slot.key and region.key != 0 and 0 <= slot.size <= region.size - slot.start
+    fits = region.key == slot.key and region.key != 0 and 0 <= slot.size <= region.size - slot.start
+    return fits and (region.is_writable or flags & READ != 0)
 
 
 @kernel
 def _conclude(host: Host, link: Link, slot: Slot, outcome: int) -> None:
-    slot.is_landing = False
+    slot.is_landing, slot.is_committed = False, outcome != Outcome.ABORTED.value
     arrival = arrival_at(host.arrivals, (host.arrival_first + host.arrival_count) % ARRIVAL_SLOTS)
     host.arrival_count += 1
     arrival.link, arrival.outcome = link.leader, outcome
@@ -57,10 +62,10 @@ def _conclude(host: Host, link: Link, slot: Slot, outcome: int) -> None:
 
 @inline
 def take_chunk(nic: Nic, link: Link, at: int, size: int) -> int:
-    """Take the payload at this address. Gives the bytes of data that count, or -1 if it must come again."""
+    """Take the payload at this address. Gives the bytes of data that count, or NO_ROOM or REFUSED."""
     host = host_at(nic.host)
     if link.stripe == 0 or size < CHUNK_BYTES or host.arrival_count == ARRIVAL_SLOTS:
-        return -1
+        return NO_ROOM
     flags, number, generation, index = decode_chunk(at)
     data_bytes = size - header_bytes(flags)
     if flags & VOID or data_bytes < 0:
@@ -77,13 +82,15 @@ def take_chunk(nic: Nic, link: Link, at: int, size: int) -> int:
         slot.arriving_generation, slot.is_landing, slot.missing_bytes = generation, True, slot.size
         stripe.used_slots = max(stripe.used_slots, number + 1)
     if not slot.is_landing:
+        return REFUSED if flags & ABORT and slot.is_committed else 0
+    if flags & (ABORT | COMMIT):
+        _conclude(host, link, slot, Outcome.ABORTED.value if flags & ABORT else Outcome.COMMITTED.value)
         return 0
     offset = index * slot.stride
-    if flags & ABORT:
-        _conclude(host, link, slot, Outcome.ABORTED.value)
-        return 0
-    if offset + data_bytes > slot.size or not _may_land(host, slot):
-        _conclude(host, link, slot, Outcome.REFUSED.value)
+    if offset + data_bytes > slot.size or not _is_allowed(host, slot, flags):
+        return REFUSED
+    if flags & READ:
+        _conclude(host, link, slot, Outcome.READ.value)
         return 0
     if host.regions != 0:
         place = region_at(host.regions, slot.key & REGION_MASK).address + slot.start + offset
@@ -91,7 +98,7 @@ def take_chunk(nic: Nic, link: Link, at: int, size: int) -> int:
     counted = 0 if flags & REPEAT else data_bytes
     slot.missing_bytes -= counted
     nic.landed_offset = offset
-    if slot.missing_bytes == 0 or flags & COMMIT:
+    if slot.missing_bytes == 0:
         _conclude(host, link, slot, Outcome.COMMITTED.value)
     return counted
 

@@ -1,8 +1,22 @@
 """TTPoE for asyncio programs on Linux: real bytes over a raw socket."""
 
 from ttpoe.live.bond import Bond
+from ttpoe.live.connection import LinkError, RemoteWrite, Transfer, WriteState
 from ttpoe.live.endpoint import Endpoint, open_socket
-from ttpoe.live.link import Link, LinkError, Transfer
+from ttpoe.live.link import Link
+from ttpoe.live.memory import Arrival, Region
 from ttpoe.live.stream import Stream
 
-__all__ = ["Bond", "Endpoint", "Link", "LinkError", "Stream", "Transfer", "open_socket"]
+__all__ = [
+    "Arrival",
+    "Bond",
+    "Endpoint",
+    "Link",
+    "LinkError",
+    "Region",
+    "RemoteWrite",
+    "Stream",
+    "Transfer",
+    "WriteState",
+    "open_socket",
+]

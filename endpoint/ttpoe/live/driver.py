@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from ttp_native import libc
 from ttp_native.memory import address_of, allocate
+from ttpoe.core.entry import Call, invoke
+from ttpoe.core.records import MAX_PLANES
 from ttpoe.live import pump
 
 
@@ -33,7 +35,7 @@ class Driver:
         self._origin_ns = time.monotonic_ns()
         self._wake_fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._ports = allocate(pump.Port, pump.MAX_PORTS)
-        self._descriptors = allocate(libc.PollFd, pump.MAX_PORTS + 1)
+        self._descriptors = allocate(libc.PollFd, pump.MAX_PORTS * MAX_PLANES + 1)
         self._inbound, self._outbound = _Batch(), _Batch()
         self._pump = allocate(pump.Pump)
         self._pump["ports"], self._pump["descriptors"] = (
@@ -56,14 +58,14 @@ class Driver:
         """Call after giving a NIC something to do."""
         os.eventfd_write(self._wake_fd, 1)
 
-    def attach(self, nic: int, socket: int, news_fd: int) -> "Port":
+    def attach(self, host: int, sockets: list[int], news_fd: int) -> "Port":
         with self._changing:
-            free = np.flatnonzero(self._ports["nic"] == 0)
+            free = np.flatnonzero(self._ports["host"] == 0)
             if free.size == 0:
                 raise ValueError(f"a process can have at most {pump.MAX_PORTS} endpoints")
-            port = Port(self._ports[free[0] : free[0] + 1])
+            port = Port(self._ports[free[0] : free[0] + 1], self)
             with port:
-                port.record["nic"], port.record["socket"] = nic, socket
+                port.record["host"], port.record["sockets"][: len(sockets)] = host, sockets
                 port.record["news_fd"], port.record["told"] = news_fd, False
             self._pump["port_count"] = max(self._pump["port_count"][0], free[0] + 1)
             if self._thread is None:
@@ -74,8 +76,8 @@ class Driver:
     def detach(self, port: "Port") -> None:
         with self._changing:
             with port:
-                port.record["nic"] = 0
-            self._pump["stopping"] = last = not self._ports["nic"].any()
+                port.record["host"] = 0
+            self._pump["stopping"] = last = not self._ports["host"].any()
             self.wake()
             if last and self._thread is not None:
                 self._thread.join()
@@ -91,17 +93,29 @@ class Driver:
 
 
 class Port:
-    """`with port:` keeps the pump away from its NIC."""
+    """`with port:` keeps the pump away from its host. It may be nested, since one thread uses it."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], driver: Driver) -> None:
         self.record: Any = array[0]
-        self._mutex = address_of(array["mutex"])
+        self.driver = driver
+        self._mutex, self._depth = address_of(array["mutex"]), 0
 
     def __enter__(self) -> None:
-        libc.lock_from_python(self._mutex)
+        if self._depth == 0:
+            libc.lock_from_python(self._mutex)
+        self._depth += 1
 
     def __exit__(self, *_: object) -> None:
-        libc.unlock_from_python(self._mutex)
+        self._depth -= 1
+        if self._depth == 0:
+            libc.unlock_from_python(self._mutex)
+
+    def call(self, call: Call, target: int, *arguments: int) -> int:
+        """Make a call whose last argument is the time, and have the pump do what follows from it."""
+        with self:
+            result = invoke(call, target, *arguments, self.driver.now_ps())
+        self.driver.wake()
+        return result
 
 
 @functools.cache

@@ -41,7 +41,7 @@ def traffic_arguments(topology: Topology, repeats: bool) -> list[str]:
     pause_s = max(PAUSE_S, PAUSE_FRAMES / frames_per_s)
     again = [f"--again-after={PAUSES_A_REST * pause_s:.1f}s"] if repeats else []
     workload = f"incast:fan_in={fan_in},bystanders={bystanders},size={size_bytes}"
-    return [workload, f"--steps={STEPS}", f"--pause={pause_s:.1f}s", *again]
+    return [workload, "--lanes=1", f"--steps={STEPS}", f"--pause={pause_s:.1f}s", *again]
 
 
 class Incast:

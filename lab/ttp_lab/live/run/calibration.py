@@ -19,7 +19,8 @@ from ttp_lab.live.fabric.owner import started
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.network import wiring
 from ttp_lab.live.run import hosts
-from ttp_lab.live.run.traffic import Direction, open_directions
+from ttp_lab.live.run.carriers import Direction
+from ttp_lab.live.run.traffic import open_directions
 from ttp_lab.live.system import needs, processor, state
 from ttp_lab.scenario.model import Scenario
 from ttp_native import cache

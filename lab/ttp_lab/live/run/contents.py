@@ -56,6 +56,13 @@ class Contents:
         if not sent.startswith(data):
             self._note_wrong(flow)
 
+    def incoming_pieces(self, flow: int, buffer: bytearray, sent: bytes, acked_bytes: int) -> None:
+        """Likewise for a remote write, whose chunks land in any order, in a buffer that was all zeros."""
+        got = np.frombuffer(buffer, np.uint8)
+        is_right = got == np.frombuffer(sent, np.uint8)
+        if got[~is_right].any() or is_right.sum() < acked_bytes:
+            self._note_wrong(flow)
+
     def _note_wrong(self, flow: int) -> None:
         self._problems.append(
             f"h{self._flows.dst[flow]} received other bytes than h{self._flows.src[flow]} sent"

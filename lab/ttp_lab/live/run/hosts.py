@@ -2,7 +2,7 @@
 
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import replace
 
 from ttp_lab.live.network.cables import CableEnd
@@ -37,23 +37,35 @@ class Hosts:
 
 
 def settings(
-    topology: Topology, counting: Discipline, cc: str, payload_bytes: int = PAYLOAD_BYTES
+    topology: Topology,
+    counting: Discipline,
+    cc: str,
+    payload_bytes: int = PAYLOAD_BYTES,
+    lanes: int | None = 1,
 ) -> Settings:
     common = common_settings(
-        topology, cc=cc, counting=counting, payload_bytes=payload_bytes, min_timeout_s=MIN_TIMEOUT_S
+        topology,
+        cc=cc,
+        counting=counting,
+        payload_bytes=payload_bytes,
+        min_timeout_s=MIN_TIMEOUT_S,
+        lanes=lanes,
     )
     return replace(common, give_up_s=max(common.give_up_ps * 1e-12, MIN_GIVE_UP_S))
 
 
 @contextlib.asynccontextmanager
-async def running(layout: Layout, hosts: Iterable[int], common: Settings) -> AsyncIterator[Hosts]:
-    """Endpoints on these hosts, each paced at its own cable's rate."""
+async def running(
+    layout: Layout, hosts: Iterable[int], common: Settings, peers: Sequence[int] = ()
+) -> AsyncIterator[Hosts]:
+    """Endpoints on these hosts, each paced at its own cable's rate. `peers` has a count for every host."""
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(prioritised())
         endpoints = {}
         for host in hosts:
             stack.enter_context(layout.reserved(host_name(host)))
-            endpoints[host] = _endpoint(layout, host_name(host), common)
+            own = replace(common, peers=max(peers[host], 1)) if peers else common
+            endpoints[host] = _endpoint(layout, host_name(host), own)
             await stack.enter_async_context(endpoints[host])
         yield Hosts(endpoints)
 

@@ -22,13 +22,15 @@ from ttp_lab.live.controller import control
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.network.capture import capturing, open_capture
 from ttp_lab.live.run import hosts
+from ttp_lab.live.run.carriers import Direction, Sends, Writes
 from ttp_lab.live.run.contents import Contents
-from ttp_lab.live.run.traffic import Direction, Step, carried, open_directions
+from ttp_lab.live.run.traffic import Step, carried, open_directions
 from ttp_lab.live.run.watch import Watch
 from ttp_lab.live.system import processor
 from ttp_lab.results.measurements import FrameCounts, Measurements, Observer
 from ttp_lab.results.readings import fault_notes, moves_in, slot_notes
 from ttp_lab.scenario import controller_config
+from ttp_lab.scenario.endpoint_config import lanes_offered, peer_counts, uses_writes
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.steps import NextStep, Steps
 from ttpoe.live import LinkError
@@ -51,7 +53,9 @@ def check(scenario: Scenario) -> None:
 async def measure(fabric: Running, scenario: Scenario, observer: Observer, began_s: float) -> Measurements:
     """`began_s` is when the set-up began, on `time.monotonic()`."""
     flows, layout = scenario.flows, fabric.layout
-    settings = hosts.settings(layout.topology, layout.counting, scenario.cc, scenario.payload_bytes)
+    settings = hosts.settings(
+        layout.topology, layout.counting, scenario.cc, scenario.payload_bytes, lanes_offered(scenario)
+    )
     program = ttp_p4.load(fabric.control_plans[0].program)
     observer.stage("opening the TTP links")
     async with contextlib.AsyncExitStack() as stack:
@@ -60,7 +64,9 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
             for cable, path in scenario.captures
         ]
         taking_part = np.union1d(flows.src, flows.dst).tolist()
-        endpoints = await stack.enter_async_context(hosts.running(layout, taking_part, settings))
+        endpoints = await stack.enter_async_context(
+            hosts.running(layout, taking_part, settings, peer_counts(scenario))
+        )
         try:
             directions = await open_directions(endpoints, flows)
         except LinkError as error:
@@ -114,11 +120,12 @@ class _Run:
 
     async def all_steps(self, reopened: Callable[[], Awaitable[list[Direction]]]) -> None:
         flows, seed = self._flows, self._scenario.seed
+        carrier = Writes if uses_writes(self._scenario) else Sends
         try:
             for planned in self.steps:
                 if planned.follows_stop:
                     self._directions = await reopened()
-                step = Step(flows, self._directions, Contents(flows, seed, planned.number))
+                step = Step(flows, self._directions, Contents(flows, seed, planned.number), carrier)
                 await asyncio.sleep(planned.earliest_ps / PS_PER_S - time.monotonic())
                 await self._one_step(planned, step)
         except LinkError as error:
@@ -154,7 +161,9 @@ class _Run:
 
 
 def _declare(fabric: Running, scenario: Scenario) -> None:
-    jobs, planes = scenario.declarations(), scenario.topology.planes
+    """Hosts that use lanes are never placed."""
+    jobs = scenario.declarations() if lanes_offered(scenario) == 1 else {}
+    planes = scenario.topology.planes
     for job, phases in jobs.items():
         for plane in planes:
             controller = control.in_charge(fabric.layout.claim, plane)

@@ -4,14 +4,14 @@ import asyncio
 import math
 import time
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from ttp_lab.dependencies import ACKED, RECEIVED, count_down, flow_event, waiter_places
 from ttp_lab.flows import PS_PER_S, Flows, Ints, Merge
+from ttp_lab.live.run.carriers import Direction, Sends, Writes
 from ttp_lab.live.run.contents import Contents
-from ttp_lab.live.run.hosts import Channel, Hosts
+from ttp_lab.live.run.hosts import Hosts
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.steps import StepOutcome
 from ttpoe.latency import Histogram
@@ -21,19 +21,14 @@ from ttpoe.live import LinkError
 _LATE_STOP_S, _FIRST_WINDOW_BYTES = 1.0, 1 << 16
 
 
-class Direction(NamedTuple):
-    """The two ends of a TTP link, as one direction uses them."""
-
-    sender: Channel
-    receiver: Channel
-
-
 async def open_directions(hosts: Hosts, flows: Flows) -> list[Direction]:
     """In the order of `flows.links`."""
 
     async def opened(src: int, dst: int, vc: int) -> Direction:
         try:
-            return Direction(await hosts.link(src, dst, vc), await hosts.link(dst, src, vc))
+            return Direction(
+                await hosts.link(src, dst, vc), await hosts.link(dst, src, vc), hosts.endpoints[dst]
+            )
         except LinkError as error:
             raise LinkError(f"h{src} can't reach h{dst}: {error}", error.failure) from None
 
@@ -55,7 +50,9 @@ def carried(scenario: Scenario) -> Flows:
 class Step:
     """Times are those of `time.monotonic()`, and NaN for what has not happened."""
 
-    def __init__(self, flows: Flows, directions: list[Direction], contents: Contents) -> None:
+    def __init__(
+        self, flows: Flows, directions: list[Direction], contents: Contents, carrier: type[Sends | Writes]
+    ) -> None:
         self._flows, self._directions, self._contents = flows, directions, contents
         self.start_s = np.full(len(flows), np.nan)
         self.end_s = np.full(len(flows), np.nan)
@@ -64,14 +61,10 @@ class Step:
         #: When `until` stopped the flows, if it did.
         self.stop_s: float | None = None
         self._stopped_bytes: Ints | None = None
-        #: What each flow sent, until its receiver has it all.
-        self._unread: dict[int, bytes] = {}
+        self._carrier = carrier(flows, directions)
         self._failed: set[str] = set()
         self._needs = flows.needs.copy()
         self._tasks = asyncio.TaskGroup()
-        # Where each flow begins in its direction's stream, and where the next one will.
-        self._offset_bytes = np.zeros(len(flows), dtype=np.int64)
-        self._queued_bytes = self._stream_bytes()
         self._earlier_round_trips = self._round_trip_counts()
         # Making their bytes on the way would spread out the flows that start together.
         together = np.flatnonzero((flows.needs == 0) & (flows.delay_ps == 0)).tolist()
@@ -93,13 +86,11 @@ class Step:
         unfinished = np.flatnonzero(~np.isnan(self.start_s) & np.isnan(self.end_s))
         self.longest_stall_s[unfinished] = np.nan  # a link tells it only when the flow ends
         of_flow = self._flows.links.of_flow
-        for number in {of_flow[flow] for flow in (*unfinished, *self._unread)}:
+        for number in {of_flow[flow] for flow in (*unfinished, *self._carrier.unread)}:
             self._directions[number].sender.abort()
             self._directions[number].receiver.abort()
-        for flow, sent in self._unread.items():  # in the order of sending. A closed link can still be read.
-            if (size_bytes := int(self._stopped_bytes[flow])) and not self.errors:
-                data = await self._directions[of_flow[flow]].receiver.receive_exactly(size_bytes)
-                self._contents.incoming_part(flow, data, sent)
+        if not self.errors:
+            await self._carrier.check_unread(self._contents, self._stopped_bytes)
 
     def outcome(self) -> StepOutcome:
         start_ps, end_ps, stall_ps = np.array([self.start_s, self.end_s, self.longest_stall_s]) * PS_PER_S
@@ -108,8 +99,7 @@ class Step:
     def delivered_bytes(self) -> Ints:
         if self._stopped_bytes is not None:
             return self._stopped_bytes
-        arrived = self._stream_bytes()[self._flows.links.of_flow] - self._offset_bytes
-        return np.where(np.isnan(self.start_s), 0, np.clip(arrived, 0, self._flows.size_bytes))
+        return np.where(np.isnan(self.start_s), 0, self._carrier.delivered_bytes())
 
     def round_trips(self) -> dict[str, Histogram]:
         """For each label, those of the directions that carry it."""
@@ -124,14 +114,10 @@ class Step:
         flows = self._flows
         if delay_ps := flows.delay_ps[flow]:
             await asyncio.sleep(delay_ps / PS_PER_S)
-        number = flows.links.of_flow[flow]
         data = self._prepared.pop(flow, None) or self._contents.outgoing(flow)
-        self._offset_bytes[flow] = self._queued_bytes[number]
-        self._queued_bytes[number] += len(data)
-        self.start_s[flow], self._unread[flow] = time.monotonic(), data
-        sending = self._directions[number].sender.send(data)
-        # A link serves its readers in turn, so each gets the bytes of its own flow.
-        receiving = self._tasks.create_task(self._receive(flow, self._directions[number].receiver))
+        self.start_s[flow] = time.monotonic()
+        sending = self._carrier.send(flow, data)
+        receiving = self._tasks.create_task(self._receive(flow))
         try:
             transfer = await sending
         except LinkError as error:
@@ -141,14 +127,12 @@ class Step:
             self.end_s[flow], self.longest_stall_s[flow] = transfer.end_s, transfer.longest_stall_s
             self._happened(flow_event(flow, ACKED))
 
-    async def _receive(self, flow: int, link: Channel) -> None:
-        data = bytearray(int(self._flows.size_bytes[flow]))
+    async def _receive(self, flow: int) -> None:
         try:
-            await link.receive_into(data)
+            data = await self._carrier.receive(flow)
         except LinkError as error:
             self._fail(flow, error)
         else:
-            del self._unread[flow]
             self._contents.incoming(flow, data)
             self._happened(flow_event(flow, RECEIVED))
 
@@ -164,9 +148,6 @@ class Step:
         if opening not in self._failed:
             self._failed.add(opening)
             self.errors.append(f"{opening}{error}")
-
-    def _stream_bytes(self) -> Ints:
-        return np.array([each.receiver.counters().delivered_bytes for each in self._directions], np.int64)
 
     def _round_trip_counts(self) -> Ints:
         return np.stack([direction.sender.latency.counts for direction in self._directions])
