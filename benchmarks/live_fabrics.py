@@ -30,7 +30,6 @@ from ttp_lab.runner import targets
 from ttp_topologies.clos import fat_tree
 from ttp_topologies.graph import Topology
 from ttp_topologies.load import load
-from ttpoe.wire import FULL_FRAME_BITS
 
 K4 = fat_tree(4)
 # A step this close to its ideal was limited by its cables.
@@ -54,7 +53,7 @@ def star(*results: Result) -> str:
 
 
 def pps(topology: Topology) -> str:
-    return f"{topology.host_rate_bps / FULL_FRAME_BITS:,.0f} frames/s"
+    return f"{topology.host_rate_bps / topology.frame_bits:,.0f} frames/s"
 
 
 def last_s(result: Result) -> float:

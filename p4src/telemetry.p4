@@ -4,8 +4,8 @@ const bit<8>  INT_HOPS = 7;
 const bit<5>  INT_HOP_WORDS = 4;
 const bit<16> INT_INSTRUCTIONS = 0xF000;  // node, ports, hop latency, queue
 const bit<16> INT_LINK_BYTES = 0x8000;    // our domain's source-only instruction
-// With the tag and seven hops of INT, a frame this long still fits a fabric cable's MTU of 2000.
-const bit<32> LONGEST_SAMPLE_BYTES = 1800;
+// Any frame of our endpoints. With the tag and seven hops of INT, it still fits an MTU of 8,600.
+const bit<32> LONGEST_SAMPLE_BYTES = 8400;
 // Ethernet, the tag, the shim, and TTPoE's headers in either form.
 const bit<8>  REPORTED_HEADER_WORDS = 18;
 const bit<32> REPORT_PREFIX_BYTES = 6 + 12;  // packet_in_t and report_t

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ttpoe.wire import PAYLOAD_BYTES, frame_bits
+
 ROUTINGS = ("adaptive", "ecmp", "wcmp", "flowlet", "spray")
 
 End = tuple[str, int]
@@ -17,6 +19,13 @@ class ConfigError(ValueError):
 class PortSpec(NamedTuple):
     rate_bps: int
     buffer_frames: int
+    payload_bytes: int = PAYLOAD_BYTES
+    """The largest that hosts send. With larger ones, a full queue would look like a slow cable."""
+
+    @property
+    def frame_bytes(self) -> int:
+        """What a full PAYLOAD takes of the cable."""
+        return frame_bits(self.payload_bytes) // 8
 
 
 @dataclass(frozen=True)

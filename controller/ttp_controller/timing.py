@@ -5,14 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ttp_controller.config import PortSpec
-from ttpoe import wire
 
 US = 1_000
 MS = 1_000_000
 SECOND = 1_000_000_000
 NEVER = 2**63 - 1
 
-FRAME_BYTES = wire.HEADER_BYTES + wire.PAYLOAD_BYTES + wire.WIRE_OVERHEAD_BYTES
 HEARTBEAT_NS = 2 * SECOND
 """Between LLDP frames on an idle port."""
 MEMORY_NS = 600 * SECOND
@@ -30,7 +28,7 @@ class Timing:
 
     @classmethod
     def of(cls, ports: Iterable[PortSpec]) -> "Timing":
-        times = [(FRAME_BYTES * 8 * SECOND / rate_bps, frames) for rate_bps, frames in set(ports)]
+        times = [(port.frame_bytes * 8 * SECOND / port.rate_bps, port.buffer_frames) for port in set(ports)]
         return cls(max(frame for frame, _ in times), max(frame * frames for frame, frames in times))
 
     def quiet_ns(self) -> int:

@@ -38,6 +38,8 @@ class Settings:
     lanes: int | None = None
     #: How many links it expects to have, which then share its 512 lanes. Later ones get none.
     peers: int = 7
+    #: The largest payload that other hosts send. Its frames may wait behind theirs.
+    fabric_payload_bytes: int = PAYLOAD_BYTES
 
     def __post_init__(self) -> None:
         limits = {
@@ -46,6 +48,7 @@ class Settings:
             "detour_rtt_ns": (0, 600e9),
             "buffer_frames": (1, 1 << 24),
             "payload_bytes": (1, MAX_PAYLOAD_BYTES),
+            "fabric_payload_bytes": (1, MAX_PAYLOAD_BYTES),
             "lanes": (1, MAX_LANES),
             "peers": (1, 1 << 20),
             "max_links": (1, 1 << 20),
@@ -69,8 +72,7 @@ class Settings:
 
     @property
     def _longest_frame_bits(self) -> int:
-        """However small its own payloads, its frames may wait behind other hosts' usual ones."""
-        return frame_bits(max(self.payload_bytes, PAYLOAD_BYTES))
+        return frame_bits(max(self.payload_bytes, self.fabric_payload_bytes))
 
     @property
     def overdue_ps(self) -> int:

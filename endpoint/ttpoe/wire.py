@@ -68,6 +68,7 @@ REPEAT = 0x02  # it may also have arrived by another lane
 COMMIT = 0x04  # all of the write has been acknowledged
 ABORT = 0x08
 VOID = 0x10  # it only keeps its lane's ids in order
+READ = 0x20  # the long header names bytes to read, and no data follows
 
 
 class Opcode(IntEnum):

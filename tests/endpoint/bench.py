@@ -90,7 +90,7 @@ class Host:
         self.nic = Nic(
             replace(settings, **changes), node_mac(node), 0x0A000000 + node, inbox_bytes=inbox_bytes
         )
-        self._buffer = np.zeros(2048, np.uint8)
+        self._buffer = np.zeros(2 * wire.MAX_PAYLOAD_BYTES, np.uint8)
         self._frame = address_of(self._buffer)
 
     @property

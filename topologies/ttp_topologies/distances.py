@@ -5,12 +5,10 @@ from numpy.typing import NDArray
 
 from ttp_input.errors import InputError
 from ttp_topologies.graph import MAX_SWITCHES, Topology
-from ttpoe.wire import HEADER_BYTES, MIN_FRAME_BYTES, PAYLOAD_BYTES, WIRE_OVERHEAD_BYTES
+from ttpoe.wire import frame_bits
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
-
-_FRAME_AND_ACK_BITS = 8 * (HEADER_BYTES + PAYLOAD_BYTES + MIN_FRAME_BYTES + 2 * WIRE_OVERHEAD_BYTES)
 
 
 class Distances:
@@ -20,6 +18,7 @@ class Distances:
     """
 
     def __init__(self, topology: Topology, limit: int = MAX_SWITCHES) -> None:
+        self._frame_and_ack_bits = topology.frame_bits + frame_bits(0)
         number = {switch: index for index, switch in enumerate(topology.switches)}
         own = [topology.cables[topology.ports[host][1].cable] for host in topology.hosts]
         leaves, self._leaf = np.unique([number[cable.b] for cable in own], return_inverse=True)
@@ -43,8 +42,8 @@ class Distances:
                 new = (hops[switch] < 0) & near.any(axis=0)
                 if new.any():
                     delay, bit = delay_s[peer] + peer_delay_s, s_per_bit[peer] + peer_s_per_bit
-                    best = np.where(near, _round_trip_s(delay, bit), np.inf).argmin(axis=0)
-                    slow = slowest_s[peer] + _round_trip_s(peer_delay_s, peer_s_per_bit)
+                    best = np.where(near, self._trip_s(delay, bit), np.inf).argmin(axis=0)
+                    slow = slowest_s[peer] + self._trip_s(peer_delay_s, peer_s_per_bit)
                     slowest_s[switch, new] = np.where(near, slow, 0).max(axis=0)[new]
                     hops[switch, new] = reached
                     delay_s[switch, new] = delay[best, columns][new]
@@ -68,12 +67,11 @@ class Distances:
     @property
     def longest_round_trip_s(self) -> float:
         """Of a full PAYLOAD and its ACK, on the slowest of all paths with the fewest cables."""
-        own_s = _round_trip_s(self._own_delay_s, self._own_s_per_bit).max()
+        own_s = self._trip_s(self._own_delay_s, self._own_s_per_bit).max()
         return float(self._slowest_s + 2 * own_s)
 
-
-def _round_trip_s(delay_s: Floats, s_per_bit: Floats) -> Floats:
-    return 2 * delay_s + _FRAME_AND_ACK_BITS * s_per_bit
+    def _trip_s(self, delay_s: Floats, s_per_bit: Floats) -> Floats:
+        return 2 * delay_s + self._frame_and_ack_bits * s_per_bit
 
 
 def _peers(topology: Topology, switch: str, number: dict[str, int]) -> tuple[Ints, Floats, Floats]:

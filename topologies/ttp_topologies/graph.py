@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ttp_input.errors import InputError, shown, unknown
-from ttpoe.wire import node_mac
+from ttpoe.wire import HEADER_BYTES, PAYLOAD_BYTES, frame_bits, node_mac
 
 MAX_HOSTS = 8192
 MAX_SWITCHES = 4096
@@ -30,14 +30,20 @@ class Medium:
     delay_ns: int = 1000
     #: The share of frames lost at random.
     loss: float = 0.0
-    #: The depth of each queue of a switch's port on this cable. None leaves it to `default_buffer_frames`.
+    #: The depth of each queue of a switch's port on this cable.
     buffer_frames: int | None = None
+    #: Without either, a queue holds `default_buffer_bytes`.
+    buffer_bytes: int | None = None
 
 
-def default_buffer_frames(rate_bps: int, longest_delay_ns: int) -> int:
-    """512 frames at 100 Gb/s with cables of 1 us. A faster or longer fabric gets as many round trips."""
+def default_buffer_bytes(rate_bps: int, longest_delay_ns: int) -> int:
+    """512 usual frames at 100 Gb/s and 1 us a cable. A faster or longer fabric gets as many round trips."""
     frames = -(-512 * rate_bps * longest_delay_ns // (100_000_000_000 * 1000))
-    return min(max(frames, 512), MAX_BUFFER_FRAMES)
+    return max(frames, 512) * (HEADER_BYTES + PAYLOAD_BYTES)
+
+
+def frames_in(buffer_bytes: int, payload_bytes: int = PAYLOAD_BYTES) -> int:
+    return min(max(buffer_bytes // (HEADER_BYTES + payload_bytes), 1), MAX_BUFFER_FRAMES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +58,8 @@ class Cable:
     delay_ns: int
     loss: float
     buffer_frames: int
+    #: If not 0, the buffer was sized in bytes, so it holds fewer frames when they are larger.
+    buffer_bytes: int = 0
 
     @property
     def name(self) -> str:
@@ -100,6 +108,13 @@ class Topology:
     file_ids: tuple[int, ...] = ()
     #: What the user should know about how their file was read.
     notes: tuple[str, ...] = field(default=())
+    #: The largest payload that the fabric is made for. Its MTU and its timers follow from this.
+    payload_bytes: int = PAYLOAD_BYTES
+
+    @property
+    def frame_bits(self) -> int:
+        """What a full PAYLOAD takes of a cable."""
+        return frame_bits(self.payload_bytes)
 
     @cached_property
     def hosts(self) -> tuple[str, ...]:
@@ -186,7 +201,18 @@ class Topology:
         return {port.cable for number, port in self.ports[node].items() if wanted in ("", str(number))}
 
     def with_buffer(self, frames: int) -> Topology:
-        return replace(self, cables=tuple(replace(cable, buffer_frames=frames) for cable in self.cables))
+        cables = tuple(replace(cable, buffer_frames=frames, buffer_bytes=0) for cable in self.cables)
+        return replace(self, cables=cables)
+
+    def with_room_for(self, payload_bytes: int) -> Topology:
+        """A fabric that also carries payloads of this size."""
+        if payload_bytes <= self.payload_bytes:
+            return self
+        cables = tuple(
+            replace(c, buffer_frames=frames_in(c.buffer_bytes, payload_bytes)) if c.buffer_bytes else c
+            for c in self.cables
+        )
+        return replace(self, cables=cables, payload_bytes=payload_bytes)
 
     def scaled(self, host_rate_bps: int, delay_ns: int, buffer_frames: int) -> Topology:
         """The same graph for a slower target. All rates keep their ratio to the slowest host cable's."""
@@ -196,6 +222,7 @@ class Topology:
                 rate_bps=max(1, cable.rate_bps * host_rate_bps // self.host_rate_bps),
                 delay_ns=delay_ns,
                 buffer_frames=buffer_frames,
+                buffer_bytes=0,
             )
             for cable in self.cables
         )

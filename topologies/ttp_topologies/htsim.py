@@ -9,8 +9,7 @@ from ttp_input import units
 from ttp_input.errors import InputError, located, unknown
 from ttp_input.text import rows
 from ttp_topologies.clos import Clos
-from ttp_topologies.graph import MAX_BUFFER_FRAMES, Medium, Topology
-from ttpoe.wire import HEADER_BYTES, PAYLOAD_BYTES
+from ttp_topologies.graph import Medium, Topology
 
 HEADER_KEYS = ("Nodes", "Tiers", "Podsize")
 TIER_KEYS = (
@@ -108,8 +107,7 @@ def _medium(tier: _Section, below: _Section | None) -> Medium:
         rate_bps = units.rate_bps(f"{tier['Downlink_speed_Gbps']}G")
     medium = Medium(rate_bps, tier["Downlink_Latency_ns"] + switches_ns // 2)
     if queue_bytes := max(tier.values.get("Queue_Down", 0), below.values.get("Queue_Up", 0) if below else 0):
-        frames = queue_bytes // (HEADER_BYTES + PAYLOAD_BYTES)
-        return replace(medium, buffer_frames=min(max(1, frames), MAX_BUFFER_FRAMES))
+        return replace(medium, buffer_bytes=queue_bytes)
     return medium
 
 

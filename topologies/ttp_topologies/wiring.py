@@ -15,7 +15,8 @@ from ttp_topologies.graph import (
     Cable,
     Medium,
     Topology,
-    default_buffer_frames,
+    default_buffer_bytes,
+    frames_in,
 )
 
 
@@ -46,8 +47,9 @@ def wire(name: str, host_count: int, switches: Sequence[str], joins: Sequence[Jo
     for a, b, medium in sorted(joins, key=lambda join: join.a in is_switch):
         used[a] += 1
         used[b] += 1
-        frames = medium.buffer_frames or default_buffer_frames(medium.rate_bps, longest_delay_ns)
-        cables.append(Cable(a, used[a], b, used[b], medium.rate_bps, medium.delay_ns, medium.loss, frames))
+        size = medium.buffer_bytes or default_buffer_bytes(medium.rate_bps, longest_delay_ns)
+        buffer = (medium.buffer_frames, 0) if medium.buffer_frames else (frames_in(size), size)
+        cables.append(Cable(a, used[a], b, used[b], medium.rate_bps, medium.delay_ns, medium.loss, *buffer))
     for node, ports in used.most_common(1):
         if ports > MAX_PORT:
             raise InputError(f"{node} needs {ports} ports; the limit is {MAX_PORT}")

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from ttp_controller.pipeline import Reading
 from ttp_controller.requests import Outbox
 from ttp_controller.telemetry.reports import Report
-from ttp_controller.timing import FRAME_BYTES, HEARTBEAT_NS, NEVER, SECOND, US
+from ttp_controller.timing import HEARTBEAT_NS, NEVER, SECOND, US
 from ttp_controller.view.network import View
 from ttp_controller.view.port import Port
-from ttpoe.wire import WIRE_OVERHEAD_BYTES
+from ttpoe.wire import WIRE_OVERHEAD_BYTES, frame_bits
 
 LOST_FRAMES, LOST_SHARE = 3, 0.001
 """A cable is lossy once it reaches both."""
@@ -229,4 +229,4 @@ class Health:
 
 
 def _frame_ns(port: Port) -> float:
-    return FRAME_BYTES * 8 * SECOND / port.rate_bps
+    return frame_bits(port.payload_bytes) * SECOND / port.rate_bps

@@ -21,7 +21,7 @@ from ttp_controller.pipeline import (
 from ttp_controller.routing.paths import PathList, pack
 from ttp_controller.routing.plan import Plan
 from ttp_controller.tables import metadata
-from ttp_controller.timing import FRAME_BYTES, SECOND, US
+from ttp_controller.timing import SECOND, US
 from ttp_controller.view.hosts import HostChanges
 from ttp_controller.view.network import View
 
@@ -85,7 +85,7 @@ def port_tables(view: View, plan: Plan, switch: str) -> Tables:
         queued_frames = max(2, spec.buffer_frames // 32)
         egress[number,] = with_metadata(
             "output",
-            (*cable, load_per_byte, FRAME_BYTES * 8 * 10**12 // port.rate_bps, queued_frames),
+            (*cable, load_per_byte, spec.frame_bytes * 8 * 10**12 // port.rate_bps, queued_frames),
             metadata.of_port(view, port),
         )
     groups: Entries = {(view.pipeline.replication["FLOOD_GROUP"],): (REPLICAS, tuple(flooded))}
@@ -96,7 +96,8 @@ def meter_tables(view: View, switch: str) -> Tables:
     ports = view.switches[switch].ports
     punts = view.pipeline.punts
     discovery = (RATE, (len(ports) * (LEARNING_FRAMES_PER_S + 4 * SECOND // view.timing.check_ns), 1024))
-    reports_per_s = max(2000, sum(port.rate_bps for port in ports.values()) // (800 * FRAME_BYTES))
+    frame_bytes = max(port.frame_bytes for port in ports.values())
+    reports_per_s = max(2000, sum(port.rate_bps for port in ports.values()) // (800 * frame_bytes))
     tenants: dict[Key, Value] = {}
     for number, tenant in enumerate(view.options.tenants, 1):
         # Each leaf allows its share, by ports.
@@ -106,7 +107,7 @@ def meter_tables(view: View, switch: str) -> Tables:
         if rate:
             tenants[number,] = (
                 RATE,
-                (rate, max(16 * FRAME_BYTES, round(rate * view.timing.queue_ns / SECOND))),
+                (rate, max(16 * frame_bytes, round(rate * view.timing.queue_ns / SECOND))),
             )
     return {
         "learning_rate": {(number,): (RATE, (LEARNING_FRAMES_PER_S, LEARNING_BURST)) for number in ports},

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from ttp_controller.config import End
 from ttp_controller.names import end_name
 from ttp_controller.timing import NEVER
+from ttpoe.wire import PAYLOAD_BYTES
 
 FAULTS = ("down", "lossy", "slow")
 AVOIDED = ("lossy", "slow", "drained")
@@ -95,6 +96,7 @@ class Port:
     end: End
     rate_bps: int
     buffer_frames: int
+    payload_bytes: int = PAYLOAD_BYTES
     reserved: bool = False
     """The operator gave it to hosts, so it is never trusted."""
     peer: "Port | None" = None

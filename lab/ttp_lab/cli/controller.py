@@ -34,6 +34,13 @@ def controller(
             "(from 1) and {port} (from 9559). Default: 127.0.0.1:{port}.",
         ),
     ] = None,
+    payload: Annotated[
+        int | None,
+        Option(
+            metavar="BYTES",
+            help="For switches of your own: the largest payload that hosts send. Default: 1024.",
+        ),
+    ] = None,
     routing: Annotated[str | None, Option(metavar="NAME", help=f"{options.ROUTINGS}.")] = None,
     program: Annotated[
         Path | None, Option(metavar="DIR", help="Load the P4 program that `build` left in this folder.")
@@ -53,14 +60,14 @@ def controller(
     from ttp_lab.observe.outlets import Outlets
     from ttp_lab.runner.targets import prepare_fabric
 
-    if (fabric is not None) if scenario or topology else (address or tls_ca):
+    if (fabric is not None) if scenario or topology else (address or tls_ca or payload):
         raise InputError(
-            "give either --fabric, or a scenario or --topology with its --address and TLS options"
+            "give either --fabric, or a scenario or --topology with its --address, --payload and TLS options"
         )
     if (tls_cert is None) != (tls_key is None) or (tls_cert and not tls_ca):
         raise InputError("--tls-cert and --tls-key go together, and need --tls-ca")
     if scenario or topology:
-        wanted = prepare_fabric(scenario, "sim", topology=topology, target="sim")
+        wanted = prepare_fabric(scenario, "sim", topology=topology, payload=payload, target="sim")
         plans, folder = control_plans.of_own_switches(wanted, address), None
     else:
         from ttp_lab.live.fabric.running import find

@@ -15,7 +15,7 @@ Target = Annotated[
 ]
 
 
-@options.takes(OF_FABRIC, target=Target)
+@options.takes([*OF_FABRIC, "payload"], target=Target)
 def up(
     given: dict[str, Any],
     scenario: Annotated[

@@ -114,7 +114,7 @@ class Feed:
             far = port.peer.end if port.peer else (ports.peer_name(view, end), 1)
             if far[0] and (not port.peer or far < end) and (far, end) not in self._cables:
                 self._direction_of |= {far: 2 * len(self._cables), end: 2 * len(self._cables) + 1}
-                self._cables[far, end] = CableRow(*far, *end, *view.switches[end[0]].ports[end[1]])
+                self._cables[far, end] = CableRow(*far, *end, port.rate_bps, port.buffer_frames)
 
     def _is_drawn(self, link: Link) -> bool:
         return all(ports.end_of(self._view, hop) in self._direction_of for hop in link.hops)

@@ -20,7 +20,10 @@ def switch_specs(topology: Topology, address_of: Callable[[str], str], plane: in
 
     def ports(switch: str) -> dict[int, PortSpec]:
         cables = {number: topology.cables[port.cable] for number, port in topology.ports[switch].items()}
-        return {number: PortSpec(cable.rate_bps, cable.buffer_frames) for number, cable in cables.items()}
+        return {
+            number: PortSpec(cable.rate_bps, cable.buffer_frames, topology.payload_bytes)
+            for number, cable in cables.items()
+        }
 
     return [
         SwitchSpec(name, address_of(name), device_id, ports(name))

@@ -10,7 +10,7 @@ from ttp_lab.scenario.model import Scenario
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
 from ttpoe.settings import Settings
-from ttpoe.wire import FULL_FRAME_BITS, VC_COUNT
+from ttpoe.wire import VC_COUNT
 
 #: What a placement or a failover adds to a shortest path.
 _DETOUR_CABLES = 2
@@ -43,6 +43,7 @@ def common_settings(topology: Topology, **chosen: Any) -> Settings:
         base_rtt_ns=distances.longest_round_trip_s * 1e9,
         buffer_frames=max(cable.buffer_frames for cable in topology.cables),
         detour_rtt_ns=_detour_round_trip_s(topology, distances) * 1e9,
+        fabric_payload_bytes=topology.payload_bytes,
         **chosen,
     )
     # A frame may have to wait in the fabric's slowest queue, however fast its own host is.
@@ -54,6 +55,8 @@ def common_settings(topology: Topology, **chosen: Any) -> Settings:
 def _detour_round_trip_s(topology: Topology, distances: Distances) -> float:
     """From leaf to leaf, for a frame that waits behind a full one on each cable, both ways."""
     cables = (topology.cables[index] for index in topology.fabric_cables)
-    trips_s = sorted((2 * (c.delay_ns / 1e9 + FULL_FRAME_BITS / c.rate_bps) for c in cables), reverse=True)
+    trips_s = sorted(
+        (2 * (c.delay_ns / 1e9 + topology.frame_bits / c.rate_bps) for c in cables), reverse=True
+    )
     count = min(distances.most_switches - 1 + _DETOUR_CABLES, MAX_CABLES)
     return min(sum(trips_s[:count]), distances.longest_round_trip_s + sum(trips_s[:_DETOUR_CABLES]))

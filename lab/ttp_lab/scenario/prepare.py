@@ -58,6 +58,7 @@ def prepare_described(
     topology = _topology(given if "topology" in given else file, workloads, seed)
     _check_reach(topology)
     topology = _fitted(topology, fields.get("target", Scenario.target), values, fit)
+    fields.setdefault("payload_bytes", topology.payload_bytes)
     scenario = Scenario(
         topology,
         _flows(file, workloads, topology, seed, "until" in values),
@@ -134,6 +135,7 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topolog
 
 def _fitted(topology: Topology, target: str, values: Mapping[str, Any], fit: Fit | None) -> Topology:
     """The setting `buffer` comes last, because fitting cables to a live target also sets their buffers."""
+    topology = topology.with_room_for(values.get("payload", 0))
     topology = fit(topology, target) if fit else topology
     topology = topology.with_buffer(values["buffer"]) if "buffer" in values else topology
     _check_timers(topology)

@@ -123,8 +123,9 @@ class Settings:
         "Stop each step after this long, and report what each flow delivered.")
     declare: bool = _setting(False, flag, "--declare/--no-declare",
         "Tell the controller each job's traffic beforehand.")
-    payload_bytes: int = _setting(Endpoint.payload_bytes, count(1, MAX_PAYLOAD_BYTES), "",
-        f"The bytes of data in a full frame, up to {MAX_PAYLOAD_BYTES}.")
+    payload_bytes: int = _setting(Endpoint.payload_bytes, count(1, MAX_PAYLOAD_BYTES), "--payload BYTES",
+        f"The bytes of data in a full frame, up to {MAX_PAYLOAD_BYTES}. With larger frames, the default "
+        "buffer holds fewer of them.")
     counting: Literal["wire", "packets"] = _setting("wire", choice("way of counting", "wire", "packets"), "",
         "With `wire`, a frame takes the time of its bits. With `packets`, cables count frames as BMv2 does; "
         "that is the only choice on `bmv2`.", of_fabric=True)

@@ -22,7 +22,7 @@ from ttp_switch.pipeline import Pipeline
 from ttp_switch.records import Drop
 from ttp_switch.switch import Switch
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
-from ttpoe.wire import FULL_FRAME_BITS, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
+from ttpoe.wire import MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
 MAX_FRAME_BYTES = 9216
 TOO_LONG = f"`sim` can run for {HORIZON_PS / 3600e12:.0f} hours of virtual time at most"
@@ -210,7 +210,9 @@ class Network:
                 set_nic_rate(self.nics[node, port], rate_bps)
 
     def _port_rate(self, cable: int) -> float:
-        return self.rates_bps[cable] / (FULL_FRAME_BITS if self.scenario.counting == "packets" else 1)
+        return self.rates_bps[cable] / (
+            self.topology.frame_bits if self.scenario.counting == "packets" else 1
+        )
 
     def reboot(self, name: str) -> None:
         """Put an empty switch in a switch's place. The old one's queues are lost."""

@@ -173,5 +173,5 @@ class OnlyPayloadsThatLeaveRoomForEveryHopAreSampled(base.FabricTest):
         others = [frames.ttp(ANN, FAR, opcode) for opcode in HOST_OPCODES if opcode != Opcode.PAYLOAD]
         out = self.send(ANN.port, *others, frames.udp4(ANN, FAR))
         self.assertEqual([frame.tag.has_int for frame in out], [0] * (len(others) + 1))
-        self.assertTrue(_is_sampled(self, 1, data=bytes(1800 - TTP_HEADER_BYTES)))
-        self.assertFalse(_is_sampled(self, 2, data=bytes(1801 - TTP_HEADER_BYTES)))
+        self.assertTrue(_is_sampled(self, 1, data=bytes(8400 - TTP_HEADER_BYTES)))
+        self.assertFalse(_is_sampled(self, 2, data=bytes(8401 - TTP_HEADER_BYTES)))

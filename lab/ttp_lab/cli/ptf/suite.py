@@ -92,6 +92,7 @@ def _command(switch: LoneSwitch) -> list[str]:
         f"--test-dir={_cases()}",
         *(f"--interface={port}@{interface}" for port, interface in switch.interfaces.items()),
         "--qlen=10000",
+        "--socket-recv-size=16384",
         "--debug=warning",
     ]
 

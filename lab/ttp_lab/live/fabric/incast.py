@@ -11,7 +11,6 @@ from ttp_lab.live.system.children import Child, python_command
 from ttp_lab.scenario.workloads.stage import LEAST_STEP_FRAMES, SLOW_STEP_S
 from ttp_topologies.cuts import nested_cuts
 from ttp_topologies.graph import Topology
-from ttpoe.wire import FULL_FRAME_BITS, PAYLOAD_BYTES
 
 Mode = Literal["once", "repeat", "off"]
 
@@ -29,7 +28,7 @@ SLOW_FRAMES_PER_S = 200
 
 def traffic_arguments(topology: Topology, repeats: bool) -> list[str]:
     """Of `ttpfabric traffic`, for an incast that suits the fabric's shape and rate."""
-    frames_per_s = topology.host_rate_bps / FULL_FRAME_BITS
+    frames_per_s = topology.host_rate_bps / topology.frame_bits
     others = topology.host_count - 1
     near = int(np.bincount(nested_cuts(topology)[-1].of_host).max()) - 1
     far = others - near
@@ -37,7 +36,7 @@ def traffic_arguments(topology: Topology, repeats: bool) -> list[str]:
     fan_in = max(1, min(MOST_SENDERS, others, max(LEAST_SENDERS, far * 3 // 4)))
     bystanders = min(MOST_BYSTANDERS, (others - fan_in) // 2, max(1, min(near or far, far - fan_in)))
     step_frames = max(SLOW_STEP_S * frames_per_s, min(LEAST_STEP_FRAMES, LONGEST_STEP_S * frames_per_s))
-    size_bytes = max(LEAST_SENDER_FRAMES, int(step_frames / fan_in)) * PAYLOAD_BYTES
+    size_bytes = max(LEAST_SENDER_FRAMES, int(step_frames / fan_in)) * topology.payload_bytes
     pause_s = max(PAUSE_S, PAUSE_FRAMES / frames_per_s)
     again = [f"--again-after={PAUSES_A_REST * pause_s:.1f}s"] if repeats else []
     workload = f"incast:fan_in={fan_in},bystanders={bystanders},size={size_bytes}"
@@ -52,7 +51,7 @@ class Incast:
         self._lock = threading.Lock()
         self._child: Child | None = None
         self._mode: Mode = "off"
-        self._is_slow = layout.topology.host_rate_bps < SLOW_FRAMES_PER_S * FULL_FRAME_BITS
+        self._is_slow = layout.topology.host_rate_bps < SLOW_FRAMES_PER_S * layout.topology.frame_bits
         self._is_early = False
         """It began on slow cables before the switches were programmed."""
 

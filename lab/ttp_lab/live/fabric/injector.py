@@ -97,7 +97,7 @@ class _LiveParts:
         if end.node not in self._plans:  # a host paces itself
             return
         plan = self._plans[end.node]
-        limit = QueueLimit.of(rate_bps, buffer_frames, plan.discipline)
+        limit = QueueLimit.of(rate_bps, buffer_frames, plan.discipline, self._layout.topology.frame_bits)
         self._plans[end.node] = replace(plan, limits={**plan.limits, end.port: limit})
         if end.node in self._running:
             self._switches.limit(plan, end.port, limit)

@@ -13,6 +13,8 @@ from typing import IO
 from ttp_input.errors import InputError
 from ttp_lab.errors import LiveError
 from ttp_lab.live.network.layout import Layout
+from ttp_lab.live.switches.plan import fabric_mtu
+from ttpoe.wire import ETHERNET_BYTES
 
 # libpcap hands over frames in blocks, and a block that isn't full only after a while.
 FLUSH_S = 0.1
@@ -53,7 +55,8 @@ def capturing(layout: Layout, cable: int, output: IO[bytes]) -> Iterator[Capture
         raise LiveError("a capture needs tcpdump: apt-get install tcpdump")
     end = layout.ends[cable][1]
     # We open the file, since AppArmor lets tcpdump write only some. As root it stays ours to clean up.
-    options = ["-w", "-", "-Z", "root", "--packet-buffered", "--immediate-mode", "-s", "2048", "-B", "32768"]
+    options = ["-w", "-", "-Z", "root", "--packet-buffered", "--immediate-mode", "-B", "32768"]
+    options += ["-s", str(ETHERNET_BYTES + fabric_mtu(layout.topology.payload_bytes))]
     command = end.namespace.command(["tcpdump", "-i", end.interface, *options])
     with (
         _start(layout, command, subprocess.DEVNULL, subprocess.PIPE) as tcpdump,

@@ -17,7 +17,6 @@ from ttp_lab.live.switches.plan import Discipline, LiveTarget, SwitchPlan
 from ttp_lab.live.system.namespace import Namespace
 from ttp_lab.live.system.state import Claim
 from ttp_topologies.graph import Topology
-from ttpoe.wire import FULL_FRAME_BITS
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Layout:
         return (
             f"fabric {self.claim.name!r} is up: {topology.name} on {self.target}, "
             f"{topology.host_count} hosts at {format_rate(rate_bps)} "
-            f"({rate_bps / FULL_FRAME_BITS:,.0f} frames/s), {len(topology.switches)} switches{planes}; "
+            f"({rate_bps / topology.frame_bits:,.0f} frames/s), {len(topology.switches)} switches{planes}; "
             f"logs are in {self.claim.folder}"
         )
 

@@ -9,11 +9,12 @@ from pydantic import TypeAdapter
 
 from ttp_lab.live.network import nodes
 from ttp_lab.live.network.launch import empty_network
-from ttp_lab.live.switches.plan import FABRIC_MTU, LiveTarget, QueueLimit, SwitchPlan
+from ttp_lab.live.switches.plan import LiveTarget, QueueLimit, SwitchPlan, fabric_mtu
 from ttp_lab.live.system import state
 from ttp_lab.live.system.namespace import Namespace
 from ttp_lab.observe import serving
 from ttp_lab.observe.client import Client
+from ttpoe.wire import MAX_PAYLOAD_BYTES
 
 SOCKET = "lone.sock"
 DEFAULT_LIMIT = QueueLimit(rate=0, depth_frames=64)
@@ -50,7 +51,7 @@ def lone_switch(target: LiveTarget, ports: Iterable[int]) -> Iterator[LoneSwitch
             namespace.run(
                 "ip", "link", "add", "name", outer[port], "type", "veth", "peer", "name", inner[port]
             )
-        nodes.bring_up(namespace, [*outer.values(), *inner.values()], FABRIC_MTU)
+        nodes.bring_up(namespace, [*outer.values(), *inner.values()], fabric_mtu(MAX_PAYLOAD_BYTES))
         address = f"unix:{claim.folder}/switch.sock"
         plan = SwitchPlan("switch", 1, address, "packets", inner, dict.fromkeys(inner, DEFAULT_LIMIT))
         switches.start([plan])

@@ -6,14 +6,13 @@ from ttp_input.errors import InputError
 from ttp_lab.live.network import nodes
 from ttp_lab.live.network.cables import CableEnd
 from ttp_lab.live.network.layout import Layout
-from ttp_lab.live.switches.plan import FABRIC_MTU, Discipline, LiveTarget, QueueLimit, SwitchPlan
+from ttp_lab.live.switches.plan import Discipline, LiveTarget, QueueLimit, SwitchPlan, fabric_mtu
 from ttp_lab.live.system.state import Claim
 from ttp_topologies.graph import Topology, host_ip, host_mac
-from ttpoe.wire import format_mac
+from ttpoe.wire import format_mac, host_mtu
 
 MAX_LIVE_HOSTS = 256
 MAX_LIVE_SWITCHES = 128
-HOST_MTU = 1500
 LONGEST_INTERFACE_NAME = 15
 
 
@@ -87,7 +86,7 @@ def _plan(layout: Layout, name: str, device_id: int) -> SwitchPlan:
         discipline=layout.counting,
         interfaces={port: layout.end(name, port).interface for port in cables},
         limits={
-            port: QueueLimit.of(cable.rate_bps, cable.buffer_frames, layout.counting)
+            port: QueueLimit.of(cable.rate_bps, cable.buffer_frames, layout.counting, topology.frame_bits)
             for port, cable in cables.items()
         },
     )
@@ -95,12 +94,12 @@ def _plan(layout: Layout, name: str, device_id: int) -> SwitchPlan:
 
 def _configure(net: nodes.Network, layout: Layout) -> None:
     at_switches = [name for plan in layout.switches.values() for name in plan.interfaces.values()]
-    nodes.bring_up(net.switch_namespace, at_switches, FABRIC_MTU)
     topology = layout.topology
+    nodes.bring_up(net.switch_namespace, at_switches, fabric_mtu(topology.payload_bytes))
     at_hosts = [layout.end(host, plane) for host in topology.hosts for plane in topology.planes]
     for end in at_hosts:
         nodes.disable_offloads(end.namespace, end.interface)
-        nodes.bring_up(end.namespace, [end.interface], HOST_MTU)
+        nodes.bring_up(end.namespace, [end.interface], host_mtu(topology.payload_bytes))
     net.build()
     for end in (end for end in at_hosts if end.port > 1):
         net[end.node].setIP(_address(topology, topology.host_index[end.node], end.port), intf=end.interface)

@@ -27,7 +27,6 @@ from ttp_native import cache
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
 from ttpoe.live import LinkError
-from ttpoe.wire import FULL_FRAME_BITS, PAYLOAD_BYTES
 
 TRIAL_S = 1.5
 BURST_FRAMES = 16
@@ -70,7 +69,7 @@ def at_rate(topology: Topology, target: str, rate_pps: float) -> Topology:
 
 def _scaled(topology: Topology, target: str, rate_pps: float, measured: Capacity) -> Topology:
     return topology.scaled(
-        round(rate_pps * FULL_FRAME_BITS), measured.delay_ns, PROFILES[target].buffer_frames
+        round(rate_pps * topology.frame_bits), measured.delay_ns, PROFILES[target].buffer_frames
     )
 
 
@@ -107,6 +106,7 @@ def _key(topology: Topology, target: str) -> str:
         platform.release(),
         platform.machine(),
         processor.usable_cores(),
+        topology.payload_bytes,
         topology.host_count,
         len(topology.switches),
         Distances(topology).most_switches,
@@ -121,7 +121,7 @@ def _measure(topology: Topology, target: str) -> Capacity:
     # Hosts are in leaf order, so these paths are the longest.
     flows = Flows.of(range(count), [(host + count // 2) % count for host in range(count)], 1)
     trial = Scenario(
-        topology.scaled(PROFILES[target].trial_pps * FULL_FRAME_BITS, 1_000_000, 4096),
+        topology.scaled(PROFILES[target].trial_pps * topology.frame_bits, 1_000_000, 4096),
         flows,
         target=target,
         routing="ecmp",
@@ -144,7 +144,9 @@ async def _trial(running: Running, trial: Scenario) -> Capacity:
         round_trip_s = statistics.median([await _round_trip_s(directions[0].sender) for _ in range(PINGS)])
         pids = [os.getpid(), *running.pids()]
         first = processor.read(pids)
-        frames = sum(await asyncio.gather(*map(_flood, directions)))
+        frames = sum(
+            await asyncio.gather(*(_flood(each, layout.topology.payload_bytes) for each in directions))
+        )
         use = processor.between(first, processor.read(pids))
     # Processor time, unlike the clock's, hardly depends on what else the machine was doing.
     saturated_pps = frames / count / use.least_wall_s(processor.usable_cores())
@@ -158,9 +160,9 @@ async def _round_trip_s(link: hosts.Channel) -> float:
     return transfer.end_s - transfer.start_s
 
 
-async def _flood(direction: Direction) -> int:
+async def _flood(direction: Direction, payload_bytes: int) -> int:
     """Sends burst after burst, so that no queue overflows, and counts the frames."""
-    burst, frames = bytes(BURST_FRAMES * PAYLOAD_BYTES), 0
+    burst, frames = bytes(BURST_FRAMES * payload_bytes), 0
     end_s = time.monotonic() + TRIAL_S
     while time.monotonic() < end_s:
         await direction.sender.send(burst)

@@ -14,7 +14,6 @@ from ttp_topologies.graph import Topology, host_name
 from ttpoe.live import Bond, Endpoint, Link, Stream, open_socket
 from ttpoe.nic import Counters
 from ttpoe.settings import Settings
-from ttpoe.wire import PAYLOAD_BYTES
 
 # Hosts and switches share the processor, and a timer must outlast an ordinary wait for it.
 MIN_TIMEOUT_S = 0.02
@@ -40,9 +39,10 @@ def settings(
     topology: Topology,
     counting: Discipline,
     cc: str,
-    payload_bytes: int = PAYLOAD_BYTES,
+    payload_bytes: int | None = None,
     lanes: int | None = 1,
 ) -> Settings:
+    payload_bytes = payload_bytes or topology.payload_bytes
     common = common_settings(
         topology,
         cc=cc,

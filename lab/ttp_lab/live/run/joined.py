@@ -26,6 +26,11 @@ def prepare(fabric: Running, workload: str, options: Mapping[str, object]) -> Sc
     layout = fabric.layout
     fixed = {"topology": layout.topology, "target": layout.target, "counting": layout.counting}
     scenario = prepare_described(read_workload(workload), dict(**options, **fixed))
+    if scenario.payload_bytes > layout.topology.payload_bytes:
+        raise InputError(
+            f"this fabric carries payloads of up to {layout.topology.payload_bytes} bytes; start it with "
+            f"`ttpfabric up --payload {scenario.payload_bytes}`"
+        )
     _check_tenants(fabric, scenario.flows)
     return replace(scenario, settings={**scenario.settings, "topology": layout.topology.name})
 

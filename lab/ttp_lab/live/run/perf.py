@@ -15,7 +15,6 @@ from ttp_lab.live.run import hosts
 from ttp_lab.live.run.hosts import Channel
 from ttpoe.latency import Histogram
 from ttpoe.live import LinkError, Transfer
-from ttpoe.wire import PAYLOAD_BYTES
 
 REPORT_INTERVAL_S = 1.0
 # Three such blocks wait at the sender, so that it never runs dry and stops soon when time is up.
@@ -71,8 +70,8 @@ async def perf(
     source, destination = layout.topology.host(src), layout.topology.host(dst)
     if source == destination:
         raise InputError("name two different hosts")
-    frames = max(1, round(BLOCK_S * layout.topology.host_rate_bps / 8 / PAYLOAD_BYTES))
-    block = np.random.default_rng().bytes(frames * PAYLOAD_BYTES)
+    frames = max(1, round(BLOCK_S * layout.topology.host_rate_bps / 8 / layout.topology.payload_bytes))
+    block = np.random.default_rng().bytes(frames * layout.topology.payload_bytes)
     async with hosts.running(
         layout, [source, destination], hosts.settings(layout.topology, layout.counting, cc)
     ) as endpoints:

@@ -6,15 +6,18 @@ from typing import Literal, Protocol
 
 from ttp_lab.live.system.children import Child
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
-from ttpoe.wire import FULL_FRAME_BITS
+from ttpoe.wire import host_mtu
 
 LiveTarget = Literal["bmv2", "embedded"]
 Discipline = Literal["wire", "packets"]
 
 CPU_PORT = 255
 PRIORITY_QUEUES = 4
-# Room for the path tag and INT on top of a full frame from a host.
-FABRIC_MTU = 2000
+
+
+def fabric_mtu(payload_bytes: int) -> int:
+    """It has room for the path tag and INT on top of a host's longest frame."""
+    return host_mtu(payload_bytes) + 500
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class QueueLimit:
         return max(self.depth_frames, LEAST_CONTROL_FRAMES)
 
     @staticmethod
-    def of(rate_bps: int, depth_frames: int, discipline: Discipline) -> "QueueLimit":
-        rate = rate_bps if discipline == "wire" else max(1, round(rate_bps / FULL_FRAME_BITS))
+    def of(rate_bps: int, depth_frames: int, discipline: Discipline, frame_bits: int) -> "QueueLimit":
+        rate = rate_bps if discipline == "wire" else max(1, round(rate_bps / frame_bits))
         return QueueLimit(rate, depth_frames)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from ttp_lab.flows import PS_PER_S, Floats, Flows, Ints
 from ttp_lab.scenario.ideal.geometry import Geometry
 from ttp_topologies.graph import Topology
-from ttpoe.wire import FULL_FRAME_BITS, HEADER_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
+from ttpoe.wire import HEADER_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
 ACK_BITS = 8 * (MIN_FRAME_BYTES + WIRE_OVERHEAD_BYTES)
 
@@ -52,10 +52,10 @@ class _Frames(NamedTuple):
 def ideal(topology: Topology, flows: Flows, payload_bytes: int, count_packets: bool) -> Ideal:
     from ttp_lab.scenario.ideal import sweeps  # commands that only read results need no Numba
 
-    geometry, frames = Geometry(topology), _frames(flows, payload_bytes, count_packets)
-    delay_s, s_per_bit = geometry.quickest(flows.src, flows.dst)
     # A queue that counts packets sends its first at once.
-    spare_bits = FULL_FRAME_BITS * count_packets
+    spare_bits = topology.frame_bits * count_packets
+    geometry, frames = Geometry(topology), _frames(flows, payload_bytes, spare_bits)
+    delay_s, s_per_bit = geometry.quickest(flows.src, flows.dst)
     received_s = np.zeros(len(flows))
     for cut_s_per_bit, cables in geometry.narrows(flows.src, flows.dst):
         for bits, frame_bits in ((frames.even_bits, frames.first_bits), (frames.data_bits, frames.last_bits)):
@@ -122,11 +122,12 @@ def _wire_bits(payload_bytes: Ints | int) -> Floats:
     return np.asarray(8.0 * (np.maximum(payload_bytes + HEADER_BYTES, MIN_FRAME_BYTES) + WIRE_OVERHEAD_BYTES))
 
 
-def _frames(flows: Flows, payload_bytes: int, count_packets: bool) -> _Frames:
+def _frames(flows: Flows, payload_bytes: int, packet_bits: int) -> _Frames:
+    """`packet_bits` is what any frame counts as, where queues count packets; else 0."""
     full, rest = np.divmod(flows.size_bytes, payload_bytes)
     count = full + (rest > 0)
-    if count_packets:
-        bits, none = count * float(FULL_FRAME_BITS), np.zeros(len(flows))
+    if packet_bits:
+        bits, none = count * float(packet_bits), np.zeros(len(flows))
         return _Frames(bits, bits, none, none, 0.0, count)
     first_bits = _wire_bits(np.minimum(flows.size_bytes, payload_bytes))
     last_bits = np.where(rest > 0, _wire_bits(rest), first_bits)

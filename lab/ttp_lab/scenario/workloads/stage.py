@@ -6,7 +6,6 @@ import numpy as np
 
 from ttp_lab.flows import Ints
 from ttp_topologies.graph import Topology
-from ttpoe.wire import PAYLOAD_BYTES
 
 #: Cables this fast stand for hardware. Slower ones are a live target's, or a simulation of one.
 HARDWARE_BPS = 1_000_000_000
@@ -28,8 +27,9 @@ class Stage:
         """The size of a flow, if the busiest host cable carries it so many `times` in a step."""
         if self.topology.host_rate_bps >= HARDWARE_BPS:
             return on_hardware
-        frames = max(LEAST_STEP_FRAMES, SLOW_STEP_S * self.topology.host_rate_bps / 8 / PAYLOAD_BYTES)
-        return max(1, int(frames / times)) * PAYLOAD_BYTES
+        payload_bytes = self.topology.payload_bytes
+        frames = max(LEAST_STEP_FRAMES, SLOW_STEP_S * self.topology.host_rate_bps / 8 / payload_bytes)
+        return max(1, int(frames / times)) * payload_bytes
 
     def wire_ps(self, size_bytes: float) -> float:
         return size_bytes * 8e12 / self.topology.host_rate_bps
