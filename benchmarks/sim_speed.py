@@ -2,7 +2,8 @@
 
 python -m benchmarks.sim_speed --htsim PATH/htsim_uec --samples FOLDER
 
-FOLDER holds htsim's two permutations and their topologies, at any depth.
+FOLDER holds htsim's two permutations and their topologies, at any depth. In that comparison both
+sides have 1 KB payloads, and ours has one lane. `rivals_htsim` compares what the two fabrics achieve.
 """
 
 import argparse
@@ -66,7 +67,7 @@ def beside_htsim(htsim: Path, samples: Path, repeats: int) -> None:
         for _ in range(repeats):
             whole.append(execute([*peer, "100000"]))
             setup.append(execute([*peer, "1"]).wall_s)
-            ours.append(run_json(matrix, "--topology", topology))
+            ours.append(run_json(matrix, "--topology", topology, "--lanes", "1"))
         frames, acks = map(int, re.findall(r"New: (\d+) .* ACKs: (\d+)", whole[0].output)[0])
         peer_rate = frames / (min(each.wall_s for each in whole) - min(setup))
         result, finished = min(ours, key=lambda pair: pair[0]["wall_s"]["run"])
