@@ -7,11 +7,9 @@ long header, which describes the whole write, until one of them is acknowledged.
 from ttp_native.jit import inline
 from ttp_native.memory import load_be32, load_be64, store_be32, store_be64
 from ttpoe.core.records import Chunk, Slot, write_at
-from ttpoe.wire import CHUNK_BYTES, LONG, LONG_CHUNK_BYTES
+from ttpoe.wire import CHUNK_BYTES, LONG, LONG_CHUNK_BYTES, READ
 
 GENERATION_MASK = 0xFFFF
-#: A flag, beside those of `wire`: the long header names bytes to read, and no data follows.
-READ = 0x20
 MAX_START = (1 << 48) - 1
 
 

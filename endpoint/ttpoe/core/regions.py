@@ -8,7 +8,7 @@ A chunk that may not land is refused and never acknowledged, so no lost frame ca
 
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import copy
-from ttpoe.core.chunks import GENERATION_MASK, READ, decode_chunk, decode_write, header_bytes
+from ttpoe.core.chunks import GENERATION_MASK, decode_chunk, decode_write, header_bytes
 from ttpoe.core.records import (
     ARRIVAL_SLOTS,
     Arrival,
@@ -24,7 +24,7 @@ from ttpoe.core.records import (
     slot_at,
     stripe_at,
 )
-from ttpoe.wire import ABORT, CHUNK_BYTES, COMMIT, LONG, REPEAT, VOID
+from ttpoe.wire import ABORT, CHUNK_BYTES, COMMIT, LONG, READ, REPEAT, VOID
 
 #: A key's low bits number its region. The rest differ for each use of it, so a revoked key never fits again.
 REGION_MASK = 0xFFFF
