@@ -72,12 +72,12 @@ def run_on(running: Running, workload: str, **options: Any) -> Result:
 
 
 def incast(args: argparse.Namespace) -> None:
-    """The last of three steps, as shares of a lone flow's goodput between two pods."""
+    """With one lane, the last of three steps, as shares of a lone flow's goodput between two pods."""
     for target in args.target:
         lone_bps = _lone_goodput_bps(target)
         shares = []
         for seed in range(1, args.seeds + 1):
-            result = run("incast", target=target, topology=K4, steps=3, seed=seed)
+            result = run("incast", target=target, topology=K4, steps=3, seed=seed, lanes=1)
             labels = result.labels()
             rates = labels["bystander"].goodput_bps, labels["incast"].total_goodput_bps
             shares.append([(rate_bps or 0) / lone_bps for rate_bps in rates])
@@ -98,15 +98,26 @@ def _lone_goodput_bps(target: str) -> float:
     return checked(targets.run(alone)).labels()["flow"].goodput_bps or 0
 
 
+def lanes(args: argparse.Namespace) -> None:
+    """A permutation's first step, with nothing declared, against ECMP and `sim` with the same cables."""
+    _compare_permutations(args, steps=1)
+
+
 def permutation(args: argparse.Namespace) -> None:
-    """The last of three steps, against ECMP, and against `sim` with the same cables and way of counting."""
+    """With one lane, the last of three steps, against ECMP and `sim` with the same cables."""
+    _compare_permutations(args, steps=3, lanes=1)
+
+
+def _compare_permutations(args: argparse.Namespace, **options: Any) -> None:
+    """A live run checks every byte that arrives."""
     for target in args.target:
         times: dict[tuple[str, str], list[float]] = {}
         for seed in range(1, args.seeds + 1):
             for routing in ("ecmp", "adaptive"):
-                live = run("permutation", target=target, topology=K4, steps=3, seed=seed, routing=routing)
+                chosen = {"seed": seed, "routing": routing, **options}
+                live = run("permutation", target=target, topology=K4, **chosen)
                 same = {"topology": live.scenario.topology, "counting": live.scenario.counting}
-                simulated = run("permutation", steps=3, seed=seed, routing=routing, **same)
+                simulated = run("permutation", **chosen, **same)
                 times.setdefault((routing, target), []).append(last_s(live))
                 times.setdefault((routing, "sim"), []).append(last_s(simulated))
                 print(
@@ -124,7 +135,7 @@ def permutation(args: argparse.Namespace) -> None:
 
 
 def rate(args: argparse.Namespace) -> None:
-    """The highest cable rate at which a declared permutation keeps within 10% of its ideal."""
+    """The highest cable rate at which a declared permutation on one lane keeps within 10% of its ideal."""
     highest = {}
     for target in args.target:
         saturated_pps = calibration.capacity(K4, target).saturated_pps
@@ -140,7 +151,7 @@ def rate(args: argparse.Namespace) -> None:
 
 def _is_cable_limited(target: str, rate_pps: float) -> bool:
     topology = calibration.at_rate(K4, target, rate_pps)
-    result = run("permutation", target=target, topology=topology, counting="packets", declare=True)
+    result = run("permutation", target=target, topology=topology, counting="packets", declare=True, lanes=1)
     over_ideal = last_s(result) / result.scenario.ideal.step_s
     print(f"  {target} at {pps(topology)}: {over_ideal:.2f} x ideal{star(result)}")
     return over_ideal <= CABLE_LIMITED and not star(result)
@@ -159,14 +170,14 @@ def idle(args: argparse.Namespace) -> None:
 
 
 def failover(args: argparse.Namespace) -> None:
-    """The longest stall of any flow when the busiest cable is cut, with the controller alive and dead."""
+    """With one lane, the longest stall when the busiest cable is cut, with the controller alive and dead."""
     for target in args.target:
         for controller, faults in (
             ("alive", []),
             ("dead", [{"kind": "controller_kill", "at": "0"}]),
         ):
             results = [
-                run("failover", target=target, topology=K4, seed=seed, faults=faults)
+                run("failover", target=target, topology=K4, seed=seed, lanes=1, faults=faults)
                 for seed in range(1, args.seeds + 1)
             ]
             scenario = results[0].scenario
@@ -185,7 +196,7 @@ def restart(args: argparse.Namespace) -> None:
     faults = [{"kind": "controller_kill", "step": 2, "at": "10%", "duration": "1s"}]
     for target in args.target:
         with fabric_up(target) as running:
-            result = run_on(running, "permutation", steps=6, declare=True, faults=faults)
+            result = run_on(running, "permutation", steps=6, lanes=1, declare=True, faults=faults)
             after = control.progress(running.layout.claim)
         frames = result.measured.frames
         print(
@@ -219,7 +230,7 @@ def _resident_mb(pid: int) -> float:
 
 
 TRIALS: dict[str, Callable[[argparse.Namespace], None]] = {
-    trial.__name__: trial for trial in (incast, permutation, rate, idle, failover, restart, soak)
+    trial.__name__: trial for trial in (lanes, incast, permutation, rate, idle, failover, restart, soak)
 }
 
 
