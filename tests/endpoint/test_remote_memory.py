@@ -1,6 +1,9 @@
 """Remote writes and reads in the asyncio API, over socket pairs."""
 
 import asyncio
+import re
+import runpy
+import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -8,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.endpoint.test_live import DATA, SETTINGS, A, B, cable, hosts, run
-from ttpoe.core.records import Failure
+from ttpoe.core.records import ARRIVAL_SLOTS, Failure
 from ttpoe.decode import decode_frame
 from ttpoe.layers import ttp_frame
 from ttpoe.live import Endpoint, LinkError, WriteState
@@ -151,6 +154,45 @@ def test_a_close_waits_for_writes_and_reads_and_a_host_need_not_accept():
                     reading = asyncio.create_task(link.read(key, 4000, 4000))
                     await asyncio.sleep(0)
                 assert (buffer[:4000], await reading) == (bytes([number]) * 4000, DATA[4000:8000])
+
+    run(main())
+
+
+def test_the_manuals_example_prints_what_its_comments_say(pytestconfig, tmp_path, capsys):
+    page = (pytestconfig.rootpath / "docs/reference/endpoint.md").read_text(encoding="utf-8")
+    program = re.search(r"## Remote memory.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    (tmp_path / "example.py").write_text(program)
+    runpy.run_path(tmp_path / "example.py")
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print.*  # (.*)", program) != []
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_a_receiver_whose_loop_is_busy_holds_up_writes_and_loses_none(lanes):
+    async def main():
+        count, fast = ARRIVAL_SLOTS + 100, {"rate_bps": 50_000 * FULL_FRAME_BITS, "give_up_s": 0.3}
+        async with offered(bytearray(1), lanes=lanes, **fast) as (link, region, heard):
+            writes = [link.write(region.key, b"x", note=note) for note in range(count)]
+            while link.counters().acked_bytes < ARRIVAL_SLOTS:
+                time.sleep(0.01)
+            time.sleep(0.6)
+            await asyncio.gather(*writes)
+            assert sorted(arrival.note for arrival in heard) == list(range(count))
+
+    run(main())
+
+
+def test_sends_and_writes_share_a_link():
+    async def main():
+        buffer = bytearray(len(DATA))
+        async with hosts(lanes=4, inbox_bytes=1 << 14) as (a, b):
+            ours, theirs, key = await a.connect(B), await b.accept(), b.register(buffer).key
+            starts = range(0, len(DATA), 30_000)
+            transfers = [
+                (ours.send(DATA[at:][:30_000]), ours.write(key, DATA[at:][:30_000], at)) for at in starts
+            ]
+            assert await theirs.receive_exactly(len(DATA)) == DATA
+            await asyncio.gather(*(each for pair in transfers for each in pair))
+            assert buffer == DATA
 
     run(main())
 

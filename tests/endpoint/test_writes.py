@@ -1,15 +1,13 @@
 """Remote writes on the compiled core. The bench checks that a committed write has every byte right, that
 both ends agree on it, and that nothing else changes."""
 
-import os
-
 import pytest
 
 from tests.endpoint.bench import US
 from tests.endpoint.write_bench import Bench
 from ttpoe.core.records import WRITE_SLOTS, Failure
 
-SEEDS = range(int(os.environ.get("SEEDS", 6)))
+SEEDS = range(12)
 SHAPES = [(1, 1), (1, 4), (2, 1), (2, 3)]
 
 

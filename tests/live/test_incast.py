@@ -38,7 +38,10 @@ def test_a_step_lasts_seconds_and_has_bystanders_where_there_is_room(
 
 def test_on_composes_fabric_the_controller_frees_the_bystander():
     topology = slow(COMPOSE, 20)
-    workload = traffic_arguments(topology, False)[0]
-    measured = api.run(workload, topology=topology, counting="packets", steps=2, pause="1.5s").measured
+    workload, *options = traffic_arguments(topology, False)
+    assert "--lanes=1" in options
+    measured = api.run(
+        workload, topology=topology, counting="packets", steps=2, pause="1.5s", lanes=1
+    ).measured
     assert any(event.kind == "plan" and "moving 0" not in event.text for event in measured.events)
     assert measured.end_s[-1, -1] - measured.start_s[-1, -1] < 1.05 * 200 / 20

@@ -19,6 +19,7 @@ from ttp_lab.live.run import hosts, joined, single_fault
 from ttp_lab.live.system import processor
 from ttp_lab.results.measurements import Observer
 from ttpoe.decode import decode_frame
+from ttpoe.live import LinkError
 
 
 @pytest.fixture(scope="module", params=TARGETS)
@@ -67,8 +68,9 @@ class Samples(Observer):
         self.taken.append(sample)
 
 
-def test_all_reduce_sums_real_arrays_in_the_order_of_its_dependencies(fabric):
-    result = run(fabric, "allreduce", size=16384, steps=2, declare=True)
+@pytest.mark.parametrize("lanes", [1, "auto"])
+def test_all_reduce_sums_real_arrays_in_the_order_of_its_dependencies(fabric, lanes):
+    result = run(fabric, "allreduce", size=16384, steps=2, declare=True, lanes=lanes)
     assert_all_arrived(result)
     measured, flows = result.measured, result.scenario.flows
     assert (measured.start_s[:, flows.wait_flow] > measured.start_s[:, flows.wait_event // 2]).all()
@@ -102,16 +104,17 @@ def test_frames_that_a_lossy_cable_loses_are_counted_and_sent_again(fabric):
     assert 0 < result.measured.frames.dropped <= result.measured.frames.replayed
 
 
-def test_traffic_gets_round_a_cut_cable_with_no_controller(fabric):
+@pytest.mark.parametrize("lanes", [1, "auto"])
+def test_traffic_gets_round_a_cut_cable_with_no_controller(fabric, lanes):
     faults = [{"kind": "controller_kill", "at": "0s"}]
     try:
-        result = run(fabric, "failover", size=size_for(fabric, 1), faults=faults, seed=3)
+        result = run(fabric, "failover", size=size_for(fabric, 1), faults=faults, seed=3, lanes=lanes)
     finally:
         fabric("fault", "cable_up", "busiest")
         fabric("fault", "controller_start")
     assert_all_arrived(result)
     assert [event.text for event in result.measured.events if event.kind == "fault"][-1].endswith("is cut")
-    assert result.measured.moves > 0
+    assert result.measured.moves > 0 or lanes == "auto"
     assert result.measured.frames.dropped > 0
 
 
@@ -119,7 +122,7 @@ def test_a_scheduled_drain_moves_a_flow_and_loses_nothing(fabric, tmp_path):
     path = tmp_path / "one.toml"
     path.write_text(f'[[flows]]\nsrc = "h0"\ndst = "h2"\nsize = {size_for(fabric, 1.2)}\n')
     samples, drain = Samples(), {"kind": "cable_drain", "cable": "busiest", "at": "20%", "duration": "1000s"}
-    result = run(fabric, path, samples, faults=[drain])
+    result = run(fabric, path, samples, faults=[drain], lanes=1)
     assert_all_arrived(result)
     assert result.measured.frames.dropped == 0 < result.measured.moves
     last = samples.taken[-1]
@@ -182,12 +185,29 @@ def test_a_host_that_is_gone_ends_the_run_with_a_message(fabric, monkeypatch):
 @pytest.mark.skipif(shutil.which("tcpdump") is None, reason="needs tcpdump")
 def test_a_capture_holds_both_directions_of_a_cable(fabric, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = run(fabric, "permutation", size=5 * 1024, capture=["h0-leaf0"])
+    result = run(fabric, "permutation", size=5 * 1024, capture=["h0-leaf0"], lanes=1)
     ((_, path),) = result.scenario.captures
     frames = [decode_frame(bytes(packet)) for packet in rdpcap(str(path))]
     payloads = [frame for frame in frames if frame and frame["opcode"] == "PAYLOAD"]
     assert len({frame["txid"] for frame in payloads if frame["src_node"] == 1}) == 5
     assert len({frame["txid"] for frame in payloads if frame["dst_node"] == 1}) == 5
+
+
+@pytest.mark.parametrize("lanes", [1, None])
+def test_writes_reads_and_refusals_cross_the_fabric(fabric, lanes):
+    async def main():
+        layout, data, buffer = fabric.layout, os.urandom(10_000), bytearray(10_000)
+        settings = hosts.settings(layout.topology, layout.counting, "ecn", lanes=lanes)
+        async with hosts.running(layout, [0, 3], settings) as both:
+            link, key = await both.link(0, 3, 2), both.endpoints[3].register(buffer).key
+            with pytest.raises(LinkError, match="refused to let us write"):
+                await link.write(key, data, offset=1)
+            assert not any(buffer)
+            await link.write(key, data)
+            assert await link.read(key, len(data)) == data == buffer
+            assert link.counters().used_lanes == (0 if lanes == 1 else 2)
+
+    asyncio.run(main())
 
 
 def test_two_commands_cannot_use_one_host_at_once(fabric):
@@ -200,8 +220,8 @@ def test_two_commands_cannot_use_one_host_at_once(fabric):
         asyncio.run(twice())
 
 
-def assert_stops_in_time(fabric, workload):
-    result = run(fabric, workload, size="1TB", until="1s", steps=2)
+def assert_stops_in_time(fabric, workload, **options):
+    result = run(fabric, workload, size="1TB", until="1s", steps=2, **options)
     measured, line_bytes = result.measured, size_for(fabric, 1) * len(fabric.layout.topology.planes)
     assert (list(result.errors), list(measured.stops_s)) == ([], [0, 1])
     assert measured.delivered_bytes.min() > 0
@@ -213,8 +233,9 @@ def assert_stops_in_time(fabric, workload):
     assert_all_arrived(run(fabric, workload, size=2048))
 
 
-def test_endless_flows_stop_in_time_and_the_next_step_starts_afresh(fabric):
-    assert_stops_in_time(fabric, "permutation")
+@pytest.mark.parametrize("lanes", [1, "auto"])
+def test_endless_flows_stop_in_time_and_the_next_step_starts_afresh(fabric, lanes):
+    assert_stops_in_time(fabric, "permutation", lanes=lanes)
 
 
 @pytest.mark.skipif(shutil.which("tcpdump") is None, reason="needs tcpdump")

@@ -113,8 +113,7 @@ def on_payload(nic: Nic, link: Link, frame: int, now_ps: int) -> bool:
     if header.is_chunk:
         landed_bytes = take_chunk(nic, link, frame + header.payload_offset, size)
         if landed_bytes < 0:
-            if landed_bytes == REFUSED:
-                _respond(nic, Opcode.NACK_FULL, header.txid).is_chunk = True
+            _respond(nic, Opcode.NACK_FULL, header.txid).is_chunk = landed_bytes == REFUSED
             return False
         header.size = landed_bytes
         link.landed_bytes += landed_bytes
