@@ -20,7 +20,7 @@ class PortSpec(NamedTuple):
     rate_bps: int
     buffer_frames: int
     payload_bytes: int = PAYLOAD_BYTES
-    """The largest that hosts send. With larger ones, a full queue would look like a slow cable."""
+    """The largest that hosts send. An MTU would not tell this, since it is often far larger."""
 
     @property
     def frame_bytes(self) -> int:

@@ -75,7 +75,9 @@ def drawn(seed):
     )
     if rng.integers(2):
         flows = tangle(rng, scenario.topology.host_count)
-        return replace(scenario, flows=flows, payload_bytes=pick(rng, 1024, 1024, 100))
+        payload_bytes = pick(rng, 1024, 8192, 100)
+        topology = scenario.topology.with_room_for(payload_bytes)
+        return replace(scenario, topology=topology, flows=flows, payload_bytes=payload_bytes)
     return scenario
 
 

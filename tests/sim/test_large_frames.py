@@ -79,6 +79,7 @@ def test_the_default_buffer_keeps_its_bytes_and_a_given_one_its_frames(payload):
 def test_full_queues_of_large_frames_bring_no_verdict(lanes, counting):
     rate_bps = 100 * 10**9 if counting == "wire" else 200 * frame_bits(8192)
     fabric = booted(f"{NARROW},rate={rate_bps}", 8192, lanes=lanes, counting=counting, cc="fixed")
+    assert fabric.controller.view.timing.frame_ns == pytest.approx(frame_bits(8192) / rate_bps * 1e9)
     traffic = fabric.connect(Flows.of(LEFT + RIGHT, RIGHT + LEFT, 2000 * 8192))
     assert fabric.run_step(traffic, 10_000)
     fabric.run_for(0.03)
