@@ -10,6 +10,7 @@ local SIGNATURE = 0x74746646
 local INT_DOMAIN, INT_INSTRUCTIONS = 0x7474, 0xF000
 
 local SHIM_BYTES, TYPE_AND_SHIM_BYTES, TRANSPORT_BYTES = 8, 28, 18
+local OFFER_BYTES, CHUNK_BYTES, LONG_CHUNK_BYTES = 8, 8, 36
 local TAG_BYTES, PATH_BYTES, INT_BYTES, HOP_BYTES, REPORT_BYTES = 11, 2, 13, 16, 12
 
 local OPCODES = {
@@ -18,7 +19,8 @@ local OPCODES = {
     [48] = "CHECK",
 }
 local VCS = { [0] = "low-priority request", "high-priority request", "data" }
-local CONGESTION_BITS = { "MARKED", "ECHO", "DRAIN", "WANT_LOAD", "TRIMMED" }
+local CONGESTION_BITS = { "MARKED", "ECHO", "DRAIN", "WANT_LOAD", "TRIMMED", "WANT_LANES" }
+local CHUNK_FLAGS = { "LONG", "REPEAT", "COMMIT", "ABORT", "VOID", "READ" }
 local KINDS = { [0] = "PLAIN", "FLOOD", "DATA", "REPLY", "PROBE", "CLAIM", "PROBE_REPLY" }
 local REPORT_TYPES = { [0] = "inner only", "INT", "IOAM" }
 local INNER_TYPES = { [0] = "none", "TLV", "domain specific", "Ethernet", "IPv4", "IPv6" }
@@ -32,8 +34,9 @@ local function header(proto, prefix, rows)
     local fields = {}
     for index, row in ipairs(rows) do
         local name, label = prefix .. "." .. row[1], row[2]
+        local bits = row[4] > 4 and 64 or 8 * row[4]
         fields[index] = row.raw and ProtoField.bytes(name, label)
-            or ProtoField["uint" .. 8 * row[4]](name, label, row.hex and base.HEX or base.DEC, row.names, row.mask)
+            or ProtoField["uint" .. bits](name, label, row.hex and base.HEX or base.DEC, row.names, row.mask)
         proto.fields[name] = fields[index]
     end
     return function(tree, tvb, offset)
@@ -58,7 +61,9 @@ ttpoe.experts = { cut_off, bad_opcode, refusal }
 local payload_len = ProtoField.uint16("ttpoe.payload_len", "Payload length")
 local payload = ProtoField.bytes("ttpoe.payload", "Payload")
 local link_bytes = ProtoField.uint32("intmd.link_bytes", "Bytes that the TTP link has sent")
-ttpoe.fields = { payload_len, payload }
+local vc_field = ProtoField.uint8("ttpoe.vc", "Virtual channel", base.DEC, VCS)
+local lane_field = ProtoField.uint8("ttpoe.lane", "Lane")
+ttpoe.fields = { payload_len, payload, vc_field, lane_field }
 int.fields = { link_bytes }
 
 local add_shim = header(ttpoe, "ttpoe", {
@@ -74,7 +79,6 @@ local add_shim = header(ttpoe, "ttpoe", {
 
 local add_transport = header(ttpoe, "ttpoe", {
     { "opcode", "Opcode", 0, 1, mask = 0x3F, names = OPCODES },
-    { "vc", "Virtual channel", 1, 1, names = VCS },
     { "signature", "Tx, rx and epoch", 2, 4, hex = true, names = { [SIGNATURE] = "ttpfabric" } },
     { "congestion", "Congestion", 6, 1, hex = true },
     { "marked", "Marked", 6, 1, mask = 0x01 },
@@ -90,6 +94,30 @@ local add_signed_bits = header(ttpoe, "ttpoe", {
     { "drain", "Drain", 6, 1, mask = 0x04 },
     { "want_load", "Want load", 6, 1, mask = 0x08 },
     { "trimmed", "Trimmed", 6, 1, mask = 0x10 },
+    { "want_lanes", "Want lanes", 6, 1, mask = 0x20 },
+    { "on_lane", "On a lane", 0, 1, mask = 0x80 },
+    { "has_chunk", "Has a chunk", 0, 1, mask = 0x40 },
+})
+
+local add_offer = header(ttpoe, "ttpoe.offer", {
+    { "session", "Session", 0, 4, hex = true },
+    { "lanes", "Lanes", 4, 1 },
+    { "payload_bytes", "Largest payload", 6, 2 },
+})
+
+local add_chunk = header(ttpoe, "ttpoe.chunk", {
+    { "flags", "Flags", 0, 1, hex = true },
+    { "slot", "Slot", 1, 1 },
+    { "generation", "Generation", 2, 2 },
+    { "index", "Index", 4, 4 },
+})
+
+local add_write = header(ttpoe, "ttpoe.chunk", {
+    { "key", "Key", 8, 8, hex = true },
+    { "start", "Start in the buffer", 16, 6 },
+    { "stride", "Bytes a chunk", 22, 2 },
+    { "size", "Size of the transfer", 24, 8 },
+    { "note", "Note", 32, 4 },
 })
 
 local add_tag = header(tag, "ttptag", {
@@ -160,13 +188,47 @@ local function dissect_inner(dissector, tvb, offset, pinfo, root)
     pcall(dissector.call, dissector, tvb(offset):tvb(), pinfo, root)
 end
 
+-- These two return words for the summary. `held` bytes are there from `offset`.
+local function dissect_offer(tvb, tree, offset, held)
+    if held < OFFER_BYTES or tvb(offset + 6, 2):uint() == 0 then
+        return ""
+    end
+    add_offer(tree:add(tvb(offset, OFFER_BYTES), "Offer"), tvb, offset)
+    return string.format(", offer lanes=%d payload=%d", tvb(offset + 4, 1):uint(), tvb(offset + 6, 2):uint())
+end
+
+local function dissect_chunk(tvb, tree, offset, held)
+    if held < CHUNK_BYTES then
+        return ""
+    end
+    local is_long = tvb(offset, 1):bitfield(7, 1) == 1 and held >= LONG_CHUNK_BYTES
+    local chunk = tree:add(tvb(offset, is_long and LONG_CHUNK_BYTES or CHUNK_BYTES), "Chunk")
+    add_chunk(chunk, tvb, offset)
+    if is_long then
+        add_write(chunk, tvb, offset)
+    end
+    local words = string.format(", chunk %.0f", tvb(offset + 4, 4):uint())
+    for index, name in ipairs(CHUNK_FLAGS) do
+        if tvb(offset, 1):bitfield(8 - index, 1) == 1 then
+            words = words .. " " .. name
+        end
+    end
+    return words
+end
+
 local function dissect_transport(tvb, pinfo, tree, offset, size)
     local opcode = OPCODES[tvb(offset, 1):bitfield(2, 6)]
     local signed = tvb(offset + 2, 4):uint() == SIGNATURE
     add_transport(tree, tvb, offset)
+    local vc, lane = tvb(offset + 1, 1):uint(), nil
     if signed then
         add_signed_bits(tree, tvb, offset)
+        if tvb(offset, 1):bitfield(0, 1) == 1 then
+            vc, lane = vc % 4, 1 + math.floor(vc / 4)
+            tree:add(lane_field, tvb(offset + 1, 1), lane)
+        end
     end
+    tree:add(vc_field, tvb(offset + 1, 1), vc)
     size = math.max(size, 0)
     tree:add(payload_len, size):set_generated()
     local held = math.min(size, tvb:len() - offset - TRANSPORT_BYTES)
@@ -179,12 +241,18 @@ local function dissect_transport(tvb, pinfo, tree, offset, size)
         tree:add_proto_expert_info(refusal)
     end
 
-    local summary = string.format("%s vc=%d txid=%.0f rxid=%.0f len=%d", opcode or "INVALID",
-        tvb(offset + 1, 1):uint(), tvb(offset + 10, 4):uint(), tvb(offset + 14, 4):uint(), size)
+    local summary = string.format("%s vc=%d%s txid=%.0f rxid=%.0f len=%d", opcode or "INVALID",
+        vc, lane and " lane=" .. lane or "", tvb(offset + 10, 4):uint(), tvb(offset + 14, 4):uint(), size)
     for index = 1, signed and #CONGESTION_BITS or 1 do
         if tvb(offset + 6, 1):bitfield(8 - index, 1) == 1 then
             summary = summary .. " " .. CONGESTION_BITS[index]
         end
+    end
+    local after = offset + TRANSPORT_BYTES
+    if signed and tvb(offset, 1):bitfield(1, 1) == 1 then
+        summary = summary .. dissect_chunk(tvb, tree, after, held)
+    elseif signed and size == 0 and (opcode == "OPEN" or opcode == "OPEN_ACK") then
+        summary = summary .. dissect_offer(tvb, tree, after, tvb:len() - after)
     end
     tree:append_text(", " .. summary)
     pinfo.cols.protocol = "TTPoE"

@@ -1,11 +1,12 @@
 """Frames to plain values and lines of text. Scapy would do it too, but far too slowly for a big capture."""
 
+import contextlib
 import socket
 import struct
 from functools import lru_cache
 from typing import Any
 
-from ttpoe import fabric, wire
+from ttpoe import extensions, fabric, wire
 from ttpoe.capture import CookedFrame
 from ttpoe.wire import Opcode
 
@@ -26,7 +27,7 @@ _REMEMBERED = 4096
 _OPCODES = [Opcode(number).name if number in list(Opcode) else "INVALID" for number in range(64)]
 _KINDS = [kind.name for kind in fabric.Kind] + ["INVALID"] * (16 - len(fabric.Kind))
 #: Every frame has these keys, so that scripts need not ask what kind it is.
-_ALWAYS = dict.fromkeys(("opcode", "vc", "txid", "rxid", "src_node", "dst_node", "payload_len"))
+_ALWAYS = dict.fromkeys(("opcode", "vc", "lane", "txid", "rxid", "src_node", "dst_node", "payload_len"))
 
 
 def decode_frame(frame: bytes) -> Fields | None:
@@ -122,7 +123,9 @@ def _ipv4(frame: bytes, offset: int, fields: Fields) -> None:
 
 def _transport(frame: bytes, offset: int, length: int, fields: Fields) -> None:
     opcode, vc, signature, congestion, reserved, txid, rxid = _TRANSPORT.unpack_from(frame, offset)
-    fields["opcode"], fields["vc"], fields["txid"], fields["rxid"] = _OPCODES[opcode & 63], vc, txid, rxid
+    vc, lane = extensions.vc_and_lane(opcode, vc, signature)
+    fields["opcode"], fields["txid"], fields["rxid"] = _OPCODES[opcode & 63], txid, rxid
+    fields["vc"], fields["lane"] = vc, lane or None
     fields["signed"], fields["congestion"], fields["reserved"] = (
         signature == wire.SIGNATURE,
         congestion,
@@ -132,6 +135,23 @@ def _transport(frame: bytes, offset: int, length: int, fields: Fields) -> None:
     fields["payload_len"] = max(size, 0)
     if size < 0:
         fields["error"] = f"length {length} is less than the headers'"
+    if fields["signed"]:
+        with contextlib.suppress(struct.error):  # a report, or a short capture, ends before these
+            _extensions(frame, offset + wire.TRANSPORT_BYTES, opcode, size, fields)
+
+
+def _extensions(frame: bytes, offset: int, opcode: int, size: int, fields: Fields) -> None:
+    if opcode & wire.HAS_CHUNK and size >= wire.CHUNK_BYTES:
+        chunk, offset = _unpack(extensions.CHUNK, frame, offset)
+        flags = chunk["flags"]
+        chunk["flags"] = [name for bit, name in enumerate(extensions.CHUNK_FLAGS) if flags >> bit & 1]
+        fields["chunk"] = chunk
+        if flags & wire.LONG and size >= wire.LONG_CHUNK_BYTES:
+            chunk.update(_unpack(extensions.WRITE, frame, offset)[0])
+    elif opcode & 63 <= Opcode.OPEN_ACK and size == 0:
+        offer, _ = _unpack(extensions.OFFER, frame, offset)
+        if offer["payload_bytes"]:
+            fields["offer"] = offer
 
 
 @lru_cache(_REMEMBERED)
@@ -149,12 +169,20 @@ def describe(fields: Fields) -> str:
     source = fields.get("src_ip") or fields["src"] or _node(fields["src_node"])
     line = f"{source} > {fields.get('dst_ip') or fields['dst'] or _node(fields['dst_node'])}"
     if fields["opcode"]:
-        line += f" {fields['opcode']:<11} vc={fields['vc']} txid={fields['txid']} rxid={fields['rxid']}"
+        lane = f" lane={fields['lane']}" if fields["lane"] else ""
+        line += f" {fields['opcode']:<11} vc={fields['vc']}{lane} txid={fields['txid']} rxid={fields['rxid']}"
         if fields["payload_len"]:
             line += f" len={fields['payload_len']}"
         # From another endpoint, all bits but the one that switches set may be garbage.
         if bits := fields["congestion"] & (0xFF if fields["signed"] else wire.MARKED):
             line += "".join(f" {name}" for bit, name in wire.CONGESTION_NAMES.items() if bits & bit)
+    if offer := fields.get("offer"):
+        line += f" | offer lanes={offer['lanes']} payload={offer['payload_bytes']}"
+    if chunk := fields.get("chunk"):
+        line += f" | chunk {chunk['index']} slot={chunk['slot']} generation={chunk['generation']}"
+        line += "".join(f" {name}" for name in chunk["flags"])
+        if "size" in chunk:
+            line += f" start={chunk['start']} size={chunk['size']}"
     if report := fields.get("report"):
         line += f" | report {report['sequence']} from node {report['node']}"
     if tag := fields.get("tag"):

@@ -1,6 +1,7 @@
 """Scapy layers for TTPoE, and for the fabric's tag, INT and reports. Importing this module binds them.
 
 Ether / TTPoE / TTP / Raw
+Ether / TTPoE / TTP / Chunk / Raw
 Ether / IP / UDP / TTP / Raw
 Ether / FabricTag / IntMD / TTPoE / TTP / Raw
 TelemetryReport / Ether / FabricTag / IntMD / TTPoE / TTP
@@ -27,7 +28,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import ARP, Ether
 from scapy.packet import Packet, Padding, bind_layers, bind_top_down
 
-from ttpoe import fabric, wire
+from ttpoe import extensions, fabric, wire
 from ttpoe.wire import Opcode
 
 
@@ -68,8 +69,29 @@ class TTPoE(Packet):
         return s[:size], s[size:]
 
 
+class Offer(Packet):
+    """What an OPEN or OPEN_ACK offers. It is padding to other endpoints, so read it from `TTP.offer`."""
+
+    name = "TTP offer"
+    fields_desc: ClassVar[list[Any]] = _bit_fields(extensions.OFFER)
+
+
+class Chunk(Packet):
+    """Where a payload's bytes belong in a remote write."""
+
+    name = "TTP chunk"
+    fields_desc: ClassVar[list[Any]] = [
+        FlagsField("flags", 0, 8, list(extensions.CHUNK_FLAGS)),
+        *_bit_fields(extensions.CHUNK)[1:],
+        *(ConditionalField(field, lambda chunk: chunk.flags.LONG) for field in _bit_fields(extensions.WRITE)),
+    ]
+
+
 class TTP(Packet):
-    """The transport header. `signature` is the specification's tx, rx and epoch."""
+    """The transport header. `signature` is the specification's tx, rx and epoch.
+
+    On a lane, the field `vc` holds the lane's number too. `channel` and `lane` tell the two apart.
+    """
 
     name = "TTP"
     fields_desc: ClassVar[list[Any]] = [
@@ -84,8 +106,34 @@ class TTP(Packet):
         IntField("rxid", 0),
     ]
 
+    @property
+    def channel(self) -> int:
+        return extensions.vc_and_lane(self.opcode_reserved << 6, self.vc, self.signature)[0]
+
+    @property
+    def lane(self) -> int:
+        """From 1, or 0 for none."""
+        return extensions.vc_and_lane(self.opcode_reserved << 6, self.vc, self.signature)[1]
+
+    @property
+    def offer(self) -> Offer | None:
+        padding = bytes(self.payload) if isinstance(self.payload, Padding) else b""
+        if (
+            self.signature != wire.SIGNATURE
+            or self.opcode > Opcode.OPEN_ACK
+            or len(padding) < wire.OFFER_BYTES
+        ):
+            return None
+        offer = Offer(padding[: wire.OFFER_BYTES])
+        return offer if offer.payload_bytes else None
+
+    def guess_payload_class(self, payload: bytes) -> type[Packet]:
+        has_chunk = self.signature == wire.SIGNATURE and self.opcode_reserved << 6 & wire.HAS_CHUNK
+        return Chunk if has_chunk else super().guess_payload_class(payload)
+
     def mysummary(self) -> str:
-        return self.sprintf("TTP %TTP.opcode% vc=%TTP.vc% txid=%TTP.txid% rxid=%TTP.rxid%")
+        lane = f" lane={self.lane}" if self.lane else ""
+        return self.sprintf(f"TTP %TTP.opcode% vc={self.channel}{lane} txid=%TTP.txid% rxid=%TTP.rxid%")
 
 
 class IntHop(Packet):
