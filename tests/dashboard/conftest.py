@@ -38,6 +38,6 @@ def page(browser):
 
 
 @pytest.fixture
-def served():
-    with served_fabric(SHAPE) as served:
+def served(request):
+    with served_fabric(SHAPE, **getattr(request, "param", {})) as served:
         yield served

@@ -25,8 +25,8 @@ TO_ECMP = json.dumps({"routing": "ecmp"})
 
 @pytest.fixture(scope="module")
 def busy():
-    """Three hosts of a declared job send to h0 for ever, and h7 sends to h4 within a tenant."""
-    with served_fabric(SHAPE, tenants=(Tenant("blue", (4, 7)),)) as served:
+    """On one lane each, three hosts of a declared job send to h0 for ever, and h7 to h4 within a tenant."""
+    with served_fabric(SHAPE, lanes=1, tenants=(Tenant("blue", (4, 7)),)) as served:
         phase = [{"src": f"h{src}", "dst": "h0", "bytes": 10**6} for src in (1, 3, 6)]
         served.ask("declare", job=ODD_NAME, phases=[phase])
         served.send([1, 3, 6, 7], [0, 0, 0, 4], seconds=3)
@@ -135,6 +135,41 @@ def test_reports_reach_a_collector_and_go_on_when_it_has_gone(busy):
     busy.do(lambda: forwarding.__exit__(None, None, None))
 
 
+def test_a_pair_on_lanes_is_shown_on_all_its_paths_and_never_as_placed_or_moving(capsys):
+    with served_fabric(SHAPE) as served:
+        served.ask("declare", job="train", phases=[[{"src": "h3", "dst": "h0", "bytes": 10**6}]])
+        served.send([3], [0], seconds=5)
+        (link,) = served.ask("trace", src="h3", dst="h0")["links"]
+        assert (link["vc"], link["placed_on"]) == (2, None)
+        assert sorted(lane["hops"][1]["switch"] for lane in link["lanes"]) == ["spine0", "spine1"]
+        text = command(capsys, served, "trace", "h3", "h0")
+        assert ("leaf1 spine0 leaf0" in text, "leaf1 spine1 leaf0" in text, "placed" in text) == (
+            True,
+            True,
+            False,
+        )
+
+        assert "1 TTP links are sending (1 on lanes)" in command(capsys, served, "status")
+        rates_bps = {each["cable"]: each["rate_bps"] for each in served.ask("status")["busiest"]}
+        shown = [
+            rates_bps[cable] for cable in ("leaf1:4 -> spine0:2", "leaf1:5 -> spine1:2", "leaf0:1 -> h0")
+        ]
+        assert shown == pytest.approx([9.8e6, 9.8e6, 19.6e6], rel=0.1)
+        assert served.ask("blame")["jobs"][0]["lanes"] == 2
+        assert (
+            'ttp_links_on_lanes{job_name="train",tenant="default",vc="2"} 1'
+            in served.http("GET", "/metrics").text
+        )
+
+        for _ in range(10):
+            served.wait(0.1)
+            served.do(lambda: served.call(served.server.feed.sample))
+        news = json.loads(served.http("GET", "/api/frames").text)
+        assert list(news["frames"][-1]["lanes"]["0"]) in (["1", "2"], ["2", "1"])
+        assert "move" not in [event["kind"] for event in news["events"]]
+
+
+@pytest.mark.parametrize("served", [{"lanes": 1}, {}], indirect=True)
 def test_a_drained_switch_carries_nothing_and_no_frame_is_lost(served, capsys):
     served.send([3], [0])
     spine = path_of(served, "h3", "h0")[1]
@@ -165,6 +200,7 @@ def test_a_cut_cable_shows_in_status_and_in_the_feed(served):
     assert len(later["frames"]) == later["count"] - news["count"]
 
 
+@pytest.mark.parametrize("served", [{"lanes": 1}], indirect=True)
 def test_a_declared_job_is_placed_apart_before_it_starts_and_can_be_withdrawn(served, capsys, tmp_path):
     phases = [[{"src": "h0", "dst": "h3", "bytes": 10**6}, {"src": "h1", "dst": "h4", "bytes": 10**6}]]
     (tmp_path / "job.json").write_text(json.dumps(phases, indent=1), "utf-8-sig", newline="\r\n")

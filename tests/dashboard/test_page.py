@@ -25,7 +25,7 @@ PIXELS = """(name) => {
 @pytest.fixture(scope="module")
 def both(tmp_path_factory):
     folder = tmp_path_factory.mktemp("both")
-    options = {"topology": "fat-tree:k=4", "size": "400KB", "steps": 2}
+    options = {"topology": "fat-tree:k=4", "size": "400KB", "steps": 2, "lanes": 1}
     results = {r: api.run("incast", out=folder / r, routing=r, **options) for r in ("ecmp", "adaptive")}
     return join_replays(folder, {routing: folder / routing for routing in results}), results
 
@@ -71,6 +71,26 @@ def test_the_keyboard_moves_through_time_and_follows_a_move_to_its_path(page, bo
     assert [hop.split()[0] for hop in hops] == [*move[2].split(), "all"]
     page.keyboard.press("Escape")
     assert page.input_value("#link") == ""
+
+
+def test_runs_of_one_workload_are_paired_and_lanes_are_shown_on_all_the_paths_seen(page, both, tmp_path):
+    options = {"topology": "leaf-spine:leaves=2,spines=2,hosts=1", "size": "20MB"}
+    for lanes in ("1", "auto"):
+        api.run("permutation", out=tmp_path / lanes, lanes=lanes, **options)
+    runs = read_replay(both[0]) + read_replay(tmp_path / "1") + read_replay(tmp_path / "auto")
+    assert "move" not in [event["kind"] for event in runs[-1]["events"]]
+    show(page, write_replay(tmp_path, runs))
+    choices = page.locator(".choice").all()
+    assert [choice.input_value() for choice in choices] == ["0", "1"]
+    choices[1].select_option(index=3)
+    assert choices[0].input_value() == "2"
+    page.select_option("#link", index=1)
+    page.fill("#slider", "350")
+    one, many = page.locator(".pane").all()
+    assert "spread over lanes (2 seen)" in many.locator(".details h3").inner_text()
+    paths = many.locator("td:nth-child(2)").all_inner_texts()
+    assert sorted(path.split()[1] for path in paths) == ["spine0", "spine1"]
+    assert one.locator("td:first-child").last.inner_text() == "all"
 
 
 def test_play_moves_the_clock(page, both):
@@ -131,7 +151,7 @@ def test_a_large_fabric_with_a_fault_is_drawn_and_zooms(page, tmp_path):
 
 
 def test_the_live_page_follows_traffic_switches_routing_and_says_when_the_controller_has_gone(page):
-    with served_fabric(SHAPE) as served:
+    with served_fabric(SHAPE, lanes=1) as served:
         show(page, served.url)
         page.locator("h1", has_text="No TTP link is sending").wait_for()
         assert not page.is_visible("#incast")

@@ -90,7 +90,7 @@ def test_only_the_links_that_carry_most_are_followed(tmp_path, monkeypatch):
 )
 def test_blame_names_the_broken_cable(tmp_path, capsys, fault, word):
     faults = [{**fault, "cable": "busiest", "at": "30%"}]
-    api.run("permutation", out=tmp_path, topology="fat-tree:k=4", size="500KB", declare=True, faults=faults)
+    api.run("permutation", out=tmp_path, size="500KB", lanes=1, declare=True, faults=faults)
     run = read_replay(tmp_path)[0]
     ((cable, state),) = run["frames"][-1]["states"].items()
     assert (run["frames"][0]["states"], state) == ({}, word)

@@ -110,7 +110,7 @@ def test_the_demo_on_a_full_disk_keeps_the_previous_one_until_a_run_replaces_it(
     with no_large_files(tmp_path):
         done = ttpfabric(capsys, "demo", "--seed", 2, "--out", tmp_path)
     assert (done.status, contents(tmp_path)) == (1, before)
-    assert ("bystander goodput" in done.out, "Watch both" in done.out) == (True, False)
+    assert ("bystander goodput" in done.out, "Watch the runs" in done.out) == (True, False)
     ttpfabric(capsys, *COMMANDS["run"], "--out", tmp_path)
     assert set(contents(tmp_path)) == set(RUN_FILES)
 

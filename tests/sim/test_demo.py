@@ -9,6 +9,7 @@ from ttp_input.units import format_rate
 from ttp_lab import api
 from ttp_lab.cli import app
 from ttp_lab.cli.demo import screen
+from ttp_lab.dashboard.page import read_replay
 
 
 def demo(folder, *arguments):
@@ -25,11 +26,20 @@ def test_piped_output_is_plain_and_ends_with_the_figures_that_run_gives(tmp_path
     assert "\x1b" not in shown.output
     assert len(re.findall(r"step \d took", shown.output)) == 6
     assert re.search(r"controller: h\d+ -> h\d+ .* moves to", shown.output.partition("Adaptive:")[2])
-    results = [api.run("incast", steps=3, seed=4, routing=routing) for routing in ("ecmp", "adaptive")]
+    results = [api.run("incast", steps=3, seed=4, routing=name, lanes=1) for name in ("ecmp", "adaptive")]
     goodputs = [format_rate(result.labels()["bystander"].goodput_bps) for result in results]
     assert row(shown.output, "bystander goodput") == goodputs
     assert row(shown.output, "ECN marks") == [f"{result.measured.frames.marked:,}" for result in results]
     assert row(shown.output, "reordered frames") == ["0", "0"]
+    one, many = (api.run("permutation", seed=4, lanes=lanes).steps[0].over_ideal for lanes in (1, "auto"))
+    assert re.findall(r"([\d.]+) times the ideal; 0 reordered", shown.output) == [f"{one:.2f}", f"{many:.2f}"]
+    assert many < one
+    assert [bool(run["summary"]["lanes_used"]) for run in read_replay(tmp_path)] == [
+        False,
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_terminal_also_gets_progress_and_queues(tmp_path, monkeypatch):

@@ -27,11 +27,12 @@ def show(answer: Answer, printer: Callable[[Console, Answer], None], as_json: bo
 
 def print_status(out: Console, status: Answer) -> None:
     offline = status["offline"]
+    on_lanes = f" ({status['links_on_lanes']} on lanes)" if status["links_on_lanes"] else ""
     out.print(
         f"{'ready' if status['ready'] else 'not ready'}, routing {status['routing']}: "
         f"{status['switches'] - len(offline)} of {status['switches']} switches, {status['cables']} cables "
         f"between them, {status['hosts']} hosts\n"
-        f"{status['sending_links']} TTP links are sending, and {status['placed_links']} are placed"
+        f"{status['sending_links']} TTP links are sending{on_lanes}, and {status['placed_links']} are placed"
     )
     if status["dashboard"]:
         out.print(f"dashboard: {status['dashboard']}")
@@ -57,6 +58,9 @@ def print_trace(out: Console, trace: Answer) -> None:
         title = f"{trace['src']} -> {trace['dst']}, VC {link['vc']}, job {link['job']}"
         rate = format_rate(link["rate_bps"]) if link["rate_bps"] else "idle"
         out.print(Text(title, "bold"), f"({rate}; reported {format_time(link['age_s'])} ago)")
+        if link["lanes"]:
+            _lanes(out, link["lanes"])
+            continue
         if placed_on is None:
             out.print("The controller leaves its path to its leaf.")
         elif placed_on == [hop["switch"] for hop in hops]:
@@ -77,6 +81,23 @@ def print_trace(out: Console, trace: Answer) -> None:
     _drops(out, trace["drops"])
     if trace["drops"]:
         out.print("Drops count all traffic at these ports and switches, since each switch started.")
+
+
+def _lanes(out: Console, lanes: Sequence[Answer]) -> None:
+    out.print("Its leaf spreads it over lanes. These were sampled in its latest burst.")
+    rows = [
+        (
+            lane["lane"],
+            " ".join(hop["switch"] for hop in hops),
+            ", ".join(f"{h['switch']}:{h['out_port']} {h['state']}" for h in hops if h["state"] != "up")
+            or "up",
+            max(hop["queue_frames"] for hop in hops),
+            format_time(sum(hop["latency_s"] for hop in hops)),
+        )
+        for lane in lanes
+        for hops in [lane["hops"]]
+    ]
+    _table(out, ["lane", "path", "cables", "queue", "latency"], rows)
 
 
 def print_blame(out: Console, answer: Answer) -> None:

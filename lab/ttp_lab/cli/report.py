@@ -93,6 +93,8 @@ def print_result(result: Result) -> None:
         f"frames: {frames.delivered:,} delivered, {frames.dropped:,} dropped, {frames.replayed:,} replayed, "
         f"{frames.reordered:,} reordered, {frames.marked:,} marked; {result.measured.moves:,} moves"
     )
+    if (lanes := result.measured.lanes).used:
+        out.print(f"lanes: {lanes.used:,} used, {lanes.given_up:,} given up")
     out.print(
         f"wall time: {result.measured.setup_wall_s:.1f} s set-up, {result.measured.run_wall_s:.1f} s run"
     )

@@ -14,7 +14,7 @@ from ttp_controller.core import Controller
 from ttp_controller.names import host_name
 from ttp_controller.telemetry.reports import LinkKey
 from ttp_controller.telemetry.traffic import Link
-from ttp_controller.timing import HEARTBEAT_NS, SECOND
+from ttp_controller.timing import SECOND
 from ttp_lab.dashboard.frames import (
     MOST_EVENTS,
     MOST_GROUPS,
@@ -23,19 +23,17 @@ from ttp_lab.dashboard.frames import (
     Frame,
     LinkRow,
     Moves,
-    path_row,
+    path_rows,
 )
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.observe import ports
 from ttp_lab.observe.ledger import UNDECLARED, Heard, Ledger
-from ttp_lab.results.readings import path_record_of
+from ttp_lab.results.readings import path_records_of
 
 INTERVAL_S = 0.25
 KEPT_FRAMES = 480
 #: Undeclared TTP links count as an incast when this many send to one host.
 FAN_IN = 3
-#: Counters are read about this often where there is traffic.
-COUNTED_NS = 3 * HEARTBEAT_NS // 2
 
 
 class Feed:
@@ -117,7 +115,7 @@ class Feed:
                 self._cables[far, end] = CableRow(*far, *end, port.rate_bps, port.buffer_frames)
 
     def _is_drawn(self, link: Link) -> bool:
-        return all(ports.end_of(self._view, hop) in self._direction_of for hop in link.hops)
+        return all(end in self._direction_of for end in ports.ends_crossed(self._view, link))
 
     def _find_incasts(self) -> None:
         """A TTP link stays in its incast while it sends, though the others finish."""
@@ -133,14 +131,16 @@ class Feed:
 
     def _frame(self, links: Sequence[Link], now_ns: int) -> Frame:
         view, groups = self._view, [self._group_of(link.key) for link in links]
-        paths, rates_bps = {}, {}
+        numbered, rates_bps = [], {}
         for link, group in zip(links[-MOST_LINKS:], groups[-MOST_LINKS:], strict=True):
-            key, path_record = link.key, path_record_of(self._controller, link.key, link.hops)
+            key, path_records = link.key, path_records_of(self._controller, link)
             row = LinkRow(host_name(key.src), host_name(key.dst), key.vc, group, self._ledger.job_of(key))
             number = self._links.setdefault(row, len(self._links))
-            paths[number], rates_bps[number] = path_row(path_record, self._direction_of), link.rate_bps
-            if text := self._moves.describe(path_record, partial(ports.fault_at, view)):
+            numbered += [(number, path_record) for path_record in path_records]
+            rates_bps[number] = link.rate_bps
+            if text := self._moves.describe(path_records[-1], partial(ports.fault_at, view)):
                 self.note("move", text, link.seen_ns)
+        paths, lanes = path_rows(numbered, self._direction_of)
         link_bps = np.bincount(list(rates_bps), list(rates_bps.values()), len(self._links))
         p99_s = self._p99_s(self._ledger.since(self._sampled_ns))
         return Frame(
@@ -154,24 +154,23 @@ class Feed:
             goodput_bps=np.bincount(groups, [link.rate_bps for link in links], len(self._groups)).tolist(),
             p99_s=p99_s,
             paths=paths,
+            lanes=lanes,
             states=self._states(),
         )
 
-    def _load(self, links: Iterable[Link], now_ns: int) -> Floats:
+    def _load(self, links: Sequence[Link], now_ns: int) -> Floats:
         """Reports are prompt, and counters lag but see all traffic: they stand in where no TTP link runs."""
         view, rates_bps = self._view, np.zeros(2 * len(self._cables))
         for link in links:
             if (inward := self._direction_of.get((host_name(link.key.src), 1))) is not None:
                 rates_bps[inward] += link.rate_bps
-            for end in (ports.end_of(view, hop) for hop in link.hops):
-                rates_bps[self._direction_of[end]] += link.rate_bps
-                self._carried_ns[end] = now_ns
-        for switch, counts in view.counters.of.items():
-            for number, port in counts.ports.items() if now_ns - counts.read_ns < COUNTED_NS else ():
-                carried_ns = self._carried_ns.get((switch, number))
-                is_free = carried_ns is None or now_ns - carried_ns > 2 * COUNTED_NS
-                if is_free and (switch, number) in self._direction_of:
-                    rates_bps[self._direction_of[switch, number]] = port.rate_bps
+        carried = ports.rates_bps(view, links, now_ns)
+        self._carried_ns |= dict.fromkeys(carried, now_ns)
+        for end, rate_bps in (ports.counted_rates_bps(view, now_ns) | carried).items():
+            carried_ns = self._carried_ns.get(end)
+            is_free = carried_ns is None or now_ns - carried_ns > 2 * ports.COUNTED_NS
+            if (is_free or end in carried) and end in self._direction_of:
+                rates_bps[self._direction_of[end]] = rate_bps
         rates_bps /= np.repeat([cable.rate_bps for cable in self._cables.values()], 2)
         return rates_bps
 

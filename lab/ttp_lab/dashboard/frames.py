@@ -1,7 +1,8 @@
 """The data that the page draws, recorded or live. docs/reference/dashboard.md describes it."""
 
 import base64
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -58,6 +59,8 @@ class Frame(NamedTuple):
     p99_s: Sequence[float | None]
     #: By TTP link, the latest report: direction, latency in microseconds and queue, for each hop in turn.
     paths: Mapping[int, Sequence[int]]
+    #: The same by lane, for the TTP links that are spread over lanes.
+    lanes: Mapping[int, Mapping[int, Sequence[int]]]
     #: By cable, a word for what is wrong with it.
     states: Mapping[int, str]
 
@@ -70,11 +73,19 @@ class Frame(NamedTuple):
         }
 
 
-def path_row(path_record: PathRecord, direction_of: Mapping[End, int]) -> list[int]:
-    row: list[int] = []
-    for switch, port, latency_us, queue_frames in path_record.hops:
-        row += direction_of[switch, port], latency_us, queue_frames
-    return row
+def path_rows(
+    numbered: Iterable[tuple[int, PathRecord]], direction_of: Mapping[End, int]
+) -> tuple[dict[int, list[int]], dict[int, dict[int, list[int]]]]:
+    """A frame's `paths` and `lanes`, from path records that each come with their TTP link's number."""
+    paths, lanes = {}, defaultdict[int, dict[int, list[int]]](dict)
+    for number, path_record in numbered:
+        row: list[int] = []
+        for switch, port, latency_us, queue_frames in path_record.hops:
+            row += direction_of[switch, port], latency_us, queue_frames
+        paths[number] = row
+        if path_record.lane:
+            lanes[number][path_record.lane] = row
+    return paths, lanes
 
 
 class Moves:
@@ -85,6 +96,9 @@ class Moves:
         self._paths: dict[LinkKey, tuple[list[End], HopRecord]] = {}
 
     def describe(self, path_record: PathRecord, fault_at: Callable[[End], str]) -> str | None:
+        if path_record.lane:
+            self._paths.pop(path_record.link, None)
+            return None
         ends = [(switch, port) for switch, port, _, _ in path_record.hops]
         deepest = max(path_record.hops[:-1] or path_record.hops, key=_QUEUE_FRAMES)
         old_ends, old_deepest = self._paths.get(path_record.link, (ends, deepest))

@@ -1,6 +1,6 @@
 """Watching a run, in bounded memory and at little cost, for its replay."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ FEWEST_SAMPLES_A_STEP, MOST_SAMPLES_A_STEP = 6, 50
 FRAMES_A_SAMPLE = 4000
 #: A recording holds about this many numbers at most, in this many moments.
 MOST_NUMBERS, FEWEST_MOMENTS, MOST_MOMENTS = 4_000_000, 64, 600
-NUMBERS_A_PATH = 16
+NUMBERS_A_PATH, LANES_A_MOMENT = 16, 4
 #: The TTP links that are followed, unless there are more hosts.
 USUAL_LINKS = 256
 #: The simulator empties the processor's caches, so samples cost less when they are worked off together.
@@ -40,8 +40,8 @@ class Moment:
     link_bytes: Floats
     #: Shaped (groups, buckets).
     round_trips: Ints
-    #: The latest of each TTP link since the moment before.
-    path_records: dict[LinkKey, PathRecord]
+    #: The latest of each TTP link and lane since the moment before.
+    path_records: dict[tuple[LinkKey, int], PathRecord]
     faults: tuple[Fault, ...]
 
 
@@ -78,7 +78,7 @@ class Recorder(Observer):
         self._batch: deque[Sample] = deque()
         self._moments: list[Moment] = []
         self._skipped: Sample | None = None
-        self._path_records: dict[LinkKey, PathRecord] = {}
+        self._path_records: dict[tuple[LinkKey, int], PathRecord] = {}
         self._mover = Moves()
         nothing = np.zeros(directions, np.int64)
         self.start = self._step_start = Moment(
@@ -115,7 +115,7 @@ class Recorder(Observer):
             self._keep(self._skipped)
         fault_at = faults_at(cable_states(sample.faults, self._topology), self._topology)
         for path_record in sample.path_records:
-            self._path_records[path_record.link] = path_record
+            self._path_records[path_record.link, path_record.lane] = path_record
             if len(self.moves) < MOST_EVENTS and (text := self._mover.describe(path_record, fault_at)):
                 self.moves.append(Event(sample.time_s, "move", text))
         self._skipped = sample
@@ -139,7 +139,7 @@ class Recorder(Observer):
             earlier.group_bytes + np.bincount(self.group_of_flow, delivered, len(earlier.group_bytes)),
             earlier.link_bytes + np.bincount(self._flows.links.of_flow, delivered)[self.links],
             earlier.round_trips + round_trips,
-            self._path_records,
+            _latest(self._path_records),
             sample.faults,
         )
         self._moments.append(moment)
@@ -153,6 +153,16 @@ class Recorder(Observer):
         odd = len(moments) % 2
         for earlier, later in zip(moments[odd::2], moments[odd + 1 :: 2], strict=True):
             later.queue_frames = np.maximum(earlier.queue_frames, later.queue_frames)
-            later.path_records = earlier.path_records | later.path_records
+            later.path_records = _latest(earlier.path_records | later.path_records)
         self._moments = moments[:odd] + moments[odd + 1 :: 2]
         self.interval_s *= 2
+
+
+def _latest(path_records: dict[tuple[LinkKey, int], PathRecord]) -> dict[tuple[LinkKey, int], PathRecord]:
+    """A few for each TTP link. The page gathers the lanes of a step from all its moments."""
+    kept, counts = [], Counter[LinkKey]()
+    for key, path_record in reversed(path_records.items()):
+        counts[path_record.link] += 1
+        if counts[path_record.link] <= LANES_A_MOMENT:
+            kept.append((key, path_record))
+    return dict(reversed(kept))

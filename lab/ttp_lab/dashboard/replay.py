@@ -10,7 +10,7 @@ import numpy as np
 from ttp_controller.config import End
 from ttp_controller.telemetry.reports import LinkKey
 from ttp_lab.dashboard.cable_faults import cable_states, faults_at
-from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, CableRow, Frame, LinkRow, path_row
+from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, CableRow, Frame, LinkRow, path_rows
 from ttp_lab.dashboard.recorder import Moment, Recorder
 from ttp_lab.observe.blame import blame
 from ttp_lab.results.measurements import Event, PathRecord
@@ -89,6 +89,8 @@ class Replay:
             if span_s <= 0:
                 continue
             to_bps = 8 / span_s
+            numbered = ((number_of[each.link], each) for each in moment.path_records.values())
+            paths, lanes = path_rows(numbered, direction_of)
             yield Frame(
                 step=moment.step,
                 time_s=time_s,
@@ -101,9 +103,8 @@ class Replay:
                 p99_s=[
                     Tally.of(counts).percentile_s(99) for counts in moment.round_trips - earlier.round_trips
                 ],
-                paths={
-                    number_of[key]: path_row(each, direction_of) for key, each in moment.path_records.items()
-                },
+                paths=paths,
+                lanes=lanes,
                 states=self._states(moment.faults),
             )
             earlier_busy_s, earlier = earlier_busy_s + span_s, moment

@@ -24,6 +24,7 @@ class Heard(NamedTuple):
     time_ns: int
     link: LinkKey
     hops: tuple[Hop, ...]
+    lane: int
 
     @property
     def latency_us(self) -> int:
@@ -80,7 +81,7 @@ class Ledger:
             yield
 
     def _note(self, report: Report, frame: bytes, now_ns: int) -> None:
-        heard = Heard(now_ns, report.link, report.hops)
+        heard = Heard(now_ns, report.link, report.hops, report.lane)
         self.recent.append(heard)
         totals, latency_us = self.totals[self.account_of(report.link)], heard.latency_us
         totals.latency_us += latency_us

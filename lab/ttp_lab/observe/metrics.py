@@ -83,6 +83,9 @@ class Metrics(Collector):
         sending = Counter(self._ledger.account_of(link.key) for link in self._links)
         links: Values = {account: sending[account] for account in [*totals, *sending]}
         yield _gauge("ttp_sending_links", "Directions of TTP links that are sending.", ACCOUNT, links)
+        spread = Counter(self._ledger.account_of(link.key) for link in self._links if link.lanes)
+        links = {account: spread[account] for account in [*totals, *sending]}
+        yield _gauge("ttp_links_on_lanes", "Those of them that are spread over lanes.", ACCOUNT, links)
         latency = HistogramMetricFamily(
             "ttpfabric_ttp_latency_seconds", "A sampled frame's time in all its switches.", labels=ACCOUNT
         )

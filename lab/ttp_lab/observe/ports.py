@@ -1,11 +1,14 @@
 """What the controller's view says of ports, cables and hosts, in the words that users know them by."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 
 from ttp_controller.config import End
 from ttp_controller.names import host_name
 from ttp_controller.telemetry.reports import Hop
 from ttp_controller.telemetry.traffic import Link
+from ttp_controller.timing import HEARTBEAT_NS
 from ttp_controller.view.network import View
 from ttp_controller.view.port import FAULTS
 from ttp_input.errors import InputError, shown, unknown
@@ -14,6 +17,8 @@ from ttpoe.wire import parse_mac
 
 #: A report stands for its TTP link, and for the queues that it met, until this many should have followed it.
 FRESH_SAMPLES = 3
+#: Counters are read about this often where there is traffic.
+COUNTED_NS = 3 * HEARTBEAT_NS // 2
 
 
 def sending_links(view: View, now_ns: int) -> list[Link]:
@@ -30,6 +35,34 @@ def end_of(view: View, hop: Hop) -> End:
 def queue_frames(view: View, now_ns: int) -> dict[End, int]:
     """By the latest report that passed each port."""
     return {end_of(view, hop): hop.queue_frames for link in sending_links(view, now_ns) for hop in link.hops}
+
+
+def ends_crossed(view: View, link: Link) -> list[End]:
+    """By its path, or by any lane that was seen."""
+    return list(dict.fromkeys(end_of(view, hop) for hops in link.paths for hop in hops))
+
+
+def counted_rates_bps(view: View, now_ns: int) -> dict[End, float]:
+    """Counters lag behind reports, but see all traffic."""
+    return {
+        (switch, number): port.rate_bps
+        for switch, counts in view.counters.of.items()
+        if now_ns - counts.read_ns < COUNTED_NS
+        for number, port in counts.ports.items()
+    }
+
+
+def rates_bps(view: View, links: Sequence[Link], now_ns: int) -> dict[End, float]:
+    """Of the ports that these cross. Samples can't tell how a pair's lanes share its rate, so counters do."""
+    rates: defaultdict[End, float] = defaultdict(float)
+    for link in links:
+        for hop in link.hops[-1:] if link.lanes else link.hops:
+            rates[end_of(view, hop)] += link.rate_bps
+    if any(link.lanes for link in links):
+        for end, rate_bps in counted_rates_bps(view, now_ns).items():
+            if rate_bps and (port := view.cabling.ports.get(end)) and port.peer:
+                rates[end] = max(rates[end], rate_bps)
+    return dict(rates)
 
 
 def dropped_frames(view: View) -> dict[End, int]:

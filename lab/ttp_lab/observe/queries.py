@@ -8,7 +8,7 @@ from typing import Any
 from ttp_controller.config import End
 from ttp_controller.core import Controller
 from ttp_controller.names import host_name
-from ttp_controller.telemetry.reports import LinkKey
+from ttp_controller.telemetry.reports import Hop, LinkKey
 from ttp_controller.telemetry.traffic import Link
 from ttp_controller.timing import SECOND
 from ttp_controller.view.network import View
@@ -17,7 +17,7 @@ from ttp_input.errors import InputError, unknown
 from ttp_lab.observe import ports
 from ttp_lab.observe.blame import blame
 from ttp_lab.observe.ledger import Heard, Ledger
-from ttp_lab.results.readings import path_record_of
+from ttp_lab.results.readings import path_record
 
 Answer = dict[str, Any]
 
@@ -45,11 +45,8 @@ def status(controller: Controller, ledger: Ledger, now_ns: int) -> Answer:
     view = controller.view
     links = ports.sending_links(view, now_ns)
     cables = [end for end, port in view.cabling.ports.items() if port.peer and end < port.peer.end]
-    rates_bps: dict[End, float] = {}
-    for link in links:
-        for end in (ports.end_of(view, hop) for hop in link.hops):
-            rates_bps[end] = rates_bps.get(end, 0) + link.rate_bps
-    queues, sharers = ports.queue_frames(view, now_ns), _sharers(view, links)
+    rates_bps = ports.rates_bps(view, links, now_ns)
+    queues, sharers = Counter(ports.queue_frames(view, now_ns)), _sharers(view, links)
     busiest = sorted(rates_bps, key=lambda end: (-queues[end], -rates_bps[end]))[:LISTED]
     return {
         "ready": controller.ready,
@@ -64,6 +61,7 @@ def status(controller: Controller, ledger: Ledger, now_ns: int) -> Answer:
             if (state := ports.cable_state(view, end)) != "up"
         ],
         "sending_links": len(links),
+        "links_on_lanes": sum(bool(link.lanes) for link in links),
         "placed_links": len(controller.placements),
         "jobs": _jobs(controller, ledger, links),
         "busiest": [
@@ -80,7 +78,7 @@ def status(controller: Controller, ledger: Ledger, now_ns: int) -> Answer:
 
 def _sharers(view: View, links: Iterable[Link]) -> Counter[End]:
     """The TTP links on each cable, either way, by the lesser of its ends."""
-    crossed = (view.cabling.ports.get(ports.end_of(view, hop)) for link in links for hop in link.hops)
+    crossed = (view.cabling.ports.get(end) for link in links for end in ports.ends_crossed(view, link))
     return Counter(min(port.end, port.peer.end) for port in crossed if port and port.peer)
 
 
@@ -130,7 +128,7 @@ def trace(controller: Controller, ledger: Ledger, src: str, dst: str, now_ns: in
             raise InputError(f"the controller has not heard from {host_name(mac)}")
     leaves = [view.hosts.by_mac[mac].end[0] for mac in macs]
     links = [link for vc in range(256) if (link := view.traffic.links.get(LinkKey(*macs, vc)))]
-    ends = dict.fromkeys(ports.end_of(view, hop) for link in links for hop in link.hops)
+    ends = dict.fromkeys(end for link in links for end in ports.ends_crossed(view, link))
     notes = []
     if len(tenants := {ledger.tenant_of(mac) for mac in macs}) > 1:
         notes.append(f"they belong to different tenants ({', '.join(sorted(tenants))}), so nothing passes")
@@ -149,26 +147,33 @@ def trace(controller: Controller, ledger: Ledger, src: str, dst: str, now_ns: in
 
 def _link(controller: Controller, ledger: Ledger, link: Link, now_ns: int) -> Answer:
     view = controller.view
-    placement, ends = controller.placements.get(link.key), [ports.end_of(view, hop) for hop in link.hops]
+    placement = None if link.lanes else controller.placements.get(link.key)
+    leaf, _ = ports.end_of(view, link.hops[0])
     return {
         "vc": link.key.vc,
         "job": ledger.job_of(link.key),
         "age_s": (now_ns - link.seen_ns) / SECOND,
         "rate_bps": link.rate_bps if link.key in view.traffic.sending else 0.0,
-        "placed_on": None if placement is None else view.cabling.switches_on(ends[0][0], placement),
-        "hops": [
-            {
-                "switch": end[0],
-                "in_port": hop.ingress_port,
-                "out_port": hop.egress_port,
-                "next": ports.peer_name(view, end),
-                "state": ports.cable_state(view, end),
-                "queue": hop.queue,
-                "queue_frames": hop.queue_frames,
-                "latency_s": hop.latency_us / 1e6,
-            }
-            for end, hop in zip(ends, link.hops, strict=True)
+        "placed_on": None if placement is None else view.cabling.switches_on(leaf, placement),
+        "hops": [_hop(view, hop) for hop in link.hops],
+        "lanes": [
+            {"lane": lane, "hops": [_hop(view, hop) for hop in hops]}
+            for lane, hops in sorted(link.lanes.items())
         ],
+    }
+
+
+def _hop(view: View, hop: Hop) -> Answer:
+    end = ports.end_of(view, hop)
+    return {
+        "switch": end[0],
+        "in_port": hop.ingress_port,
+        "out_port": hop.egress_port,
+        "next": ports.peer_name(view, end),
+        "state": ports.cable_state(view, end),
+        "queue": hop.queue,
+        "queue_frames": hop.queue_frames,
+        "latency_s": hop.latency_us / 1e6,
     }
 
 
@@ -210,10 +215,10 @@ def _blame_step(controller: Controller, ledger: Ledger, step: Sequence[Heard], n
     view, start_ns, end_ns = controller.view, step[0].time_ns, step[-1].time_ns
     is_running = now_ns - end_ns <= view.traffic.silence_ns
     slowest = _most_delayed(step) if is_running else step[-1].link
-    latest = {heard.link: heard for heard in ledger.since(start_ns - 1) if heard.time_ns <= end_ns}
+    latest = {(each.link, each.lane): each for each in ledger.since(start_ns - 1) if each.time_ns <= end_ns}
     # All of the slowest TTP link's reports count. Of the others, it is enough to know where they ran.
     counted = [heard for heard in step if heard.link == slowest]
-    counted += [heard for link, heard in latest.items() if link != slowest]
+    counted += [heard for heard in latest.values() if heard.link != slowest]
     troubles = [d for d in view.decisions if d.kind == "cable" and start_ns <= d.time_ns <= end_ns]
 
     def fault_at(end: End) -> str:
@@ -227,7 +232,10 @@ def _blame_step(controller: Controller, ledger: Ledger, step: Sequence[Heard], n
 
     answer = blame(
         slowest,
-        [path_record_of(controller, heard.link, heard.hops) for heard in counted],
+        [
+            path_record(view.name_of, controller.placements, each.link, each.hops, each.lane)
+            for each in counted
+        ],
         ledger.job_of,
         lambda end: ports.cable_name(view, end),
         [trouble.text for trouble in troubles],

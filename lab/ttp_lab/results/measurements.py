@@ -42,6 +42,8 @@ class PathRecord(NamedTuple):
     hops: tuple[HopRecord, ...]
     #: This is the path that the controller wants for it.
     placed: bool
+    #: From 1, or 0 if the frame was on no lane.
+    lane: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +92,14 @@ class FrameCounts:
     marked: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class LaneCounts:
+    #: Those that carried data, each direction counted apart.
+    used: int = 0
+    #: Times that a sender took one for dead, and sent its chunks by others.
+    given_up: int = 0
+
+
 class Distribution(Protocol):
     """As in `ttpoe.latency`. Importing that here would load Numba."""
 
@@ -109,6 +119,7 @@ class Measurements:
     moves: int
     setup_wall_s: float
     run_wall_s: float
+    lanes: LaneCounts = LaneCounts()
     #: The round trips of PAYLOAD frames, for each label: a mapping for each step that ran.
     round_trips: Sequence[Mapping[str, Distribution]] = ()
     events: Sequence[Event] = ()

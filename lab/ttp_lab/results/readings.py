@@ -6,6 +6,7 @@ from functools import lru_cache
 from ttp_controller.core import Controller
 from ttp_controller.decisions import Decision
 from ttp_controller.telemetry.reports import REMEMBERED, Hop, LinkKey
+from ttp_controller.telemetry.traffic import Link
 from ttp_lab.faults import REPAIRS, Fault, describe_fault
 from ttp_lab.results.measurements import Event, HopRecord, PathRecord
 from ttp_lab.scenario.model import Scenario
@@ -16,8 +17,10 @@ def event_of(decision: Decision, origin_ns: float) -> Event:
     return Event((decision.time_ns - origin_ns) / 1e9, decision.kind, decision.text)
 
 
-def path_record_of(controller: Controller, link: LinkKey, hops: Sequence[Hop]) -> PathRecord:
-    return path_record(controller.view.name_of, controller.placements, link, hops)
+def path_records_of(controller: Controller, link: Link) -> list[PathRecord]:
+    """Its latest, or that of each of its lanes."""
+    known = controller.view.name_of, controller.placements, link.key
+    return [path_record(*known, hops, lane) for lane, hops in (link.lanes or {0: link.hops}).items()]
 
 
 def path_record(
@@ -25,10 +28,11 @@ def path_record(
     placements: Mapping[LinkKey, tuple[int, ...]],
     link: LinkKey,
     hops: Sequence[Hop],
+    lane: int,
 ) -> PathRecord:
     hop_records = [_hop_record(names.get(hop.node, ""), hop) for hop in hops]
     route = tuple([hop.egress_port for hop in hops[:-1]])
-    return PathRecord(link, tuple(hop_records), placements.get(link) == route)
+    return PathRecord(link, tuple(hop_records), not lane and placements.get(link) == route, lane)
 
 
 @lru_cache(REMEMBERED)

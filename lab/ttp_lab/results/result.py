@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ttp_p4
+from ttp_controller.config import ROUTINGS, is_adaptive
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.results.measurements import Measurements
 from ttp_lab.results.tables import Columns, json_value, records
+from ttp_lab.scenario.endpoint_config import lanes_offered
 from ttp_lab.scenario.model import Scenario
 
 _version = cache(version)
@@ -84,7 +86,8 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.scenario.topology.notes, *self.scenario.flows.notes, *self.measured.notes]
+        scenario = self.scenario
+        return [*scenario.topology.notes, *scenario.flows.notes, *_lane_notes(scenario), *self.measured.notes]
 
     def labels(self, step: int = -1) -> dict[str, LabelScore]:
         """The scores of each label in one step, by default the last."""
@@ -172,6 +175,8 @@ class Result:
             ),
             **asdict(self.measured.frames),
             "moves": self.measured.moves,
+            "lanes_used": self.measured.lanes.used,
+            "lanes_given_up": self.measured.lanes.given_up,
             "error": "; ".join(self.errors),
         }
 
@@ -198,6 +203,7 @@ class Result:
             "flows": self.flow_table(),
             "frames": json_value(asdict(measured.frames)),
             "moves": int(measured.moves),
+            "lanes": json_value(asdict(measured.lanes)),
             "wall_s": {"setup": measured.setup_wall_s, "run": measured.run_wall_s},
             "host_rate_bps": scenario.topology.host_rate_bps,
             "errors": self.errors,
@@ -205,6 +211,15 @@ class Result:
             "details": json_value(measured.details),
             **self.provenance(),
         }
+
+
+def _lane_notes(scenario: Scenario) -> list[str]:
+    idle = {"--declare": scenario.declare, "the policy file": scenario.routing not in ROUTINGS}
+    return [
+        f"{name} has nothing to place, since lanes take all their paths in turn; add --lanes 1 to use it"
+        for name, is_given in idle.items()
+        if is_given and is_adaptive(scenario.routing) and lanes_offered(scenario) != 1
+    ]
 
 
 def provenance(scenario: Scenario) -> dict[str, Any]:

@@ -17,7 +17,12 @@ COMPARISON_FILES = ("runs.csv", "summary.csv", REPLAY_FILE)
 #: Its runs/ is not among them. That is a store, which later sweeps add to.
 SWEEP_FILES = ("runs.csv", "summary.csv", "completion.png", "slowdown.png", "queues.png")
 #: The titles in the demo's replay, and the folders of their runs.
-DEMO_RUNS = {"ECMP": "ecmp", "adaptive routing": "adaptive"}
+DEMO_RUNS = {
+    "ECMP": "ecmp",
+    "adaptive routing": "adaptive",
+    "one lane (permutation)": "one-lane",
+    "lanes (permutation)": "lanes",
+}
 
 
 def run_folder(number: int, title: str) -> str:
@@ -80,6 +85,6 @@ def _of_demo(folder: Path) -> set[Path]:
         titles = [run.get("title") for run in read_replay(folder / REPLAY_FILE)]
     except InputError:
         return set()
-    if titles != list(DEMO_RUNS):
+    if len(titles) < 2 or titles != list(DEMO_RUNS)[: len(titles)]:  # the first release had two
         return set()
-    return {folder / REPLAY_FILE}.union(*(_of_run(folder / name) for name in DEMO_RUNS.values()))
+    return {folder / REPLAY_FILE}.union(*(_of_run(folder / DEMO_RUNS[title]) for title in titles))

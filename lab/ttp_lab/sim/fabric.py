@@ -10,7 +10,7 @@ from ttp_controller.core import Controller
 from ttp_lab.fault_state import Injector
 from ttp_lab.faults import Fault, describe_fault
 from ttp_lab.flows import PS_PER_S, Flows
-from ttp_lab.results.measurements import Event, FrameCounts
+from ttp_lab.results.measurements import Event, FrameCounts, LaneCounts
 from ttp_lab.results.readings import event_of, moves_in
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario, Transfer
@@ -180,8 +180,15 @@ class SimFabric:
             events += [event_of(decision, origin_ps / 1000) for decision in plane.take_decisions()]
         return sorted(events, key=lambda event: event.time_s)
 
+    def _totals(self) -> Counters:
+        return sum((nic.totals() for nic in self.network.nics.values()), Counters())
+
+    def lane_counts(self) -> LaneCounts:
+        totals = self._totals()
+        return LaneCounts(totals.used_lanes, totals.lane_failures)
+
     def frame_counts(self) -> FrameCounts:
-        totals = sum((nic.totals() for nic in self.network.nics.values()), Counters())
+        totals = self._totals()
         trimmed = self.network.event_counts()[self.program.constants("Event")["TRIMMED"]]
         return FrameCounts(
             delivered=totals.delivered_frames,

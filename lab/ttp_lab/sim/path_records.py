@@ -43,7 +43,7 @@ class _Undecoded(Sequence[PathRecord]):
     @cached_property
     def _decoded(self) -> list[PathRecord]:
         return [
-            path_record(*self._known[plane], report.link, report.hops)
+            path_record(*self._known[plane], report.link, report.hops, report.lane)
             for plane, frame in self._noted
             if (report := decode_report(frame)) and report.link in self._followed
         ]

@@ -11,6 +11,7 @@ from ttp_lab.flows import PS_PER_S
 from ttp_lab.garbage import collected_apart
 from ttp_lab.results.measurements import Event, Measurements, Observer, Sample
 from ttp_lab.results.readings import fault_notes, slot_notes
+from ttp_lab.scenario.endpoint_config import lanes_offered
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.capture import Capture
 from ttp_lab.sim.core.records import HORIZON_PS
@@ -58,7 +59,7 @@ class Experiment:
             self._steps.errors.append("the controller did not find every host and cable")
         fabric.take_events()
         self._traffic = fabric.connect(self._scenario.flows)
-        if self._scenario.declare:
+        if self._scenario.declare and lanes_offered(self._scenario) == 1:
             fabric.declare(self._scenario.declarations())
         self._origin_ps = self._network.now_ps
         self._earlier = self._network.read_ports()
@@ -130,6 +131,7 @@ class Experiment:
             self._origin_ps,
             frames=fabric.frame_counts(),
             moves=fabric.moves(),
+            lanes=fabric.lane_counts(),
             setup_wall_s=setup_wall_s,
             run_wall_s=run_wall_s,
             events=self._events,

@@ -17,7 +17,7 @@ def demo(
     target: options.Target = None,
     out: Annotated[Path, Option(metavar="DIR", help="Write the replay and results here.")] = DEFAULT_OUT,
 ) -> None:
-    """Watch an incast under ECMP, then under adaptive routing."""
+    """Watch an incast under ECMP, then under adaptive routing, and then what lanes do."""
     from ttp_lab.cli import report
     from ttp_lab.cli.demo.story import tell
 

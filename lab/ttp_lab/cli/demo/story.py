@@ -8,6 +8,7 @@ from rich.text import Text
 
 from ttp_input.units import format_rate, format_size, format_time
 from ttp_lab.cli import report
+from ttp_lab.cli.demo.lanes import show_lanes
 from ttp_lab.cli.demo.screen import Screen
 from ttp_lab.cli.demo.summary import print_summary
 from ttp_lab.cli.terminal import console
@@ -32,24 +33,24 @@ _PLACES = {
 
 
 def tell(seed: int, target: str, folder: Path) -> list[str]:
-    """Run and show both routings. Gives what went wrong."""
+    """Run and show both routings, and then lanes. Gives what went wrong."""
     out = console()
-    with results_in(folder, [REPLAY_FILE], list(ROUTINGS)) as draft:
-        errors = _run_both(out, seed, target, draft)
+    with results_in(folder, [REPLAY_FILE], list(DEMO_RUNS.values())) as draft:
+        errors = _run_all(out, seed, target, draft)
     if not (errors := errors + draft.errors):
         address = (folder / REPLAY_FILE).absolute().as_uri()
-        out.print("", f"Watch both side by side in a browser: {address}", sep="\n", soft_wrap=True)
+        out.print("", f"Watch the runs side by side in a browser: {address}", sep="\n", soft_wrap=True)
     return errors
 
 
-def _run_both(out: Console, seed: int, target: str, draft: Draft) -> list[str]:
+def _run_all(out: Console, seed: int, target: str, draft: Draft) -> list[str]:
     first = prepare("incast", topology="fat-tree:k=4", seed=seed, target=target, steps=STEPS)
     _introduce(out, first)
     results: dict[str, Result] = {}
     for routing, title in ROUTINGS.items():
         # A live target has measured the machine for the first scenario; both get its cables.
         scenario = prepare(
-            "incast", topology=first.topology, seed=seed, target=target, steps=STEPS, routing=routing
+            "incast", topology=first.topology, seed=seed, target=target, steps=STEPS, routing=routing, lanes=1
         )
         out.print("", Text(title, "bold"), sep="\n")
         with Live(console=out, auto_refresh=False, transient=True) as live:
@@ -60,6 +61,8 @@ def _run_both(out: Console, seed: int, target: str, draft: Draft) -> list[str]:
         if result.errors:
             return result.errors
     print_summary(out, results)
+    if errors := show_lanes(out, first, draft):
+        return errors
     draft.write(join_replays, draft.path, {title: draft.path / name for title, name in DEMO_RUNS.items()})
     return []
 

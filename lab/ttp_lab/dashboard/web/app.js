@@ -13,7 +13,7 @@ class App {
     this.runs = live ? [new Run({})] : runs.map((run) => new Run(run));
     this.colours = readColours();
     const [first] = this.runs;
-    const last = this.runs.findLast((run) => run.seed === first.seed && run !== first) ?? this.runs[1];
+    const last = this.runs.findLast((run) => run.seed === first.seed && run !== first && run.isLike(first)) ?? this.runs[1];
     this.panes = [first, last].filter(Boolean).map((run) => new Pane(this, run));
     // A few flows of different kinds are best told apart by kind.
     if (last && first.groups.length > 1 && first.links.length <= FEW_LINKS) byId("colouring").value = "traffic";
@@ -62,7 +62,7 @@ class App {
     if (this.isLive) this.place = clamp(this.axis.placeOf(0, (held ?? 0) - 1e-6), 0, 1);
     else byId("headline").replaceChildren(...headlineOf(runs));
     byId("about").textContent = [...new Set(runs.map((run) => run.about))].join(" | ");
-    byId("legend").replaceChildren(...legendOf(runs[0], byId("colouring").value));
+    byId("legend").replaceChildren(...legendOf(runs, byId("colouring").value));
     const links = new Map(runs.flatMap((run) => run.links.map(({ name, group }) => [name, `${name}, ${run.groups[group]}`])));
     setOptions(byId("link"), [["", "none"], ...links]);
     this.panes.forEach((pane) => pane.redraw());

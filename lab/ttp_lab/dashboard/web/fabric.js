@@ -4,6 +4,8 @@ const LOAD_SHADES = 10;
 const LABELLED_MARKS = 8;
 const LEAST_QUEUE_SHARE = 1 / 32;
 const MOST_ZOOM = 32;
+// A cable's load also counts headers and ACKs.
+const ACK_ALLOWANCE = 1.2;
 
 class FabricMap {
   zoom = 1;
@@ -123,22 +125,35 @@ class FabricMap {
     });
   }
 
-  /** A stripe for each group on a cable, as wide as its rate. */
+  /** A stripe for each group on a cable, as wide as its rate. Samples can't tell how lanes share theirs, so they get the rest of its load. */
   drawTraffic() {
     const { run, frame, colours } = this.scene;
     const percents = new Map();
+    const stripesOf = (direction) => {
+      if (!percents.has(direction >> 1)) percents.set(direction >> 1, [...run.groups, "lanes"].map(() => [0, 0]));
+      return percents.get(direction >> 1);
+    };
+    const isInner = (direction) => run.endsOf(direction).every((name) => run.layout.get(name).tier);
+    const spread = new Set();
     run.links.forEach(({ group }, link) => {
-      for (const direction of frame.linkLoad[link] ? run.directionsOf(link, frame) : []) {
-        if (!percents.has(direction >> 1)) percents.set(direction >> 1, run.groups.map(() => [0, 0]));
-        percents.get(direction >> 1)[group][direction & 1] += frame.linkLoad[link];
+      if (!frame.linkLoad[link]) return;
+      if (frame.lanes[link]) spread.add(group);
+      for (const direction of run.directionsOf(link, frame)) {
+        if (!(frame.lanes[link] && isInner(direction))) stripesOf(direction)[group][direction & 1] += frame.linkLoad[link];
       }
     });
+    const rest = spread.size === 1 ? [...spread][0] : run.groups.length;
+    for (const direction of spread.size ? [...frame.load.keys()].filter(isInner) : []) {
+      const percent = (frame.load[direction] * run.cables[direction >> 1].rateBps) / run.host_rate_bps;
+      const known = sum(stripesOf(direction).map((ways) => ways[direction & 1]));
+      if (percent > ACK_ALLOWANCE * known) stripesOf(direction)[rest][direction & 1] += percent - known;
+    }
     for (const [cable, groups] of percents) {
       const scale = (this.thickest * run.host_rate_bps) / run.cables[cable].rateBps / 100;
       const widths = groups.map((ways) => most(ways) && clamp(most(ways) * scale, this.thickest / 7, this.thickest));
       let edge = -sum(widths) / 2;
       widths.forEach((width, group) => {
-        if (width) this.stroke([cable], colours.groups[group], width, [], edge + width / 2);
+        if (width) this.stroke([cable], group < run.groups.length ? colours.groups[group] : colours.quiet, width, [], edge + width / 2);
         edge += width;
       });
     }
@@ -149,7 +164,7 @@ class FabricMap {
     const cables = run.directionsOf(link, frame).map((direction) => direction >> 1);
     this.stroke(cables, colours.ink, 7);
     this.stroke(cables, colours.groups[run.links[link].group], 4);
-    for (const { direction, latencyS } of run.hopsOf(link, frame)) {
+    for (const { direction, latencyS } of frame.lanes[link] ? [] : run.hopsOf(link, frame)) {
       if (latencyS) this.label(timeText(latencyS), ...this.along(direction, 0.72), colours.ink);
     }
   }

@@ -14,7 +14,7 @@ class Pane {
     this.marks = new Marks(this.part(".charts"), seek);
     this.charts = chartKinds(app.isLive).map((kind) => new Chart(this.part(".charts"), seek, kind));
     this.log = new Log(this.part(".log"), app);
-    this.offerRuns(run);
+    this.offerRuns();
     this.setRun(run);
   }
 
@@ -22,21 +22,25 @@ class Pane {
     return this.root.querySelector(selector);
   }
 
-  offerRuns(first) {
+  offerRuns() {
     const { runs } = this.app;
     const choice = this.part(".choice");
     choice.hidden = runs.length <= 2;
     this.part("h2").hidden = !choice.hidden;
     setOptions(choice, runs.map((run, index) => [index, run.title]));
-    choice.value = runs.indexOf(first);
     choice.onchange = () => {
-      this.setRun(runs[choice.value]);
+      const chosen = runs[choice.value];
+      const alike = runs.find((run) => run !== chosen && run.isLike(chosen));
+      const other = this.app.panes.find((pane) => pane !== this);
+      this.setRun(chosen);
+      if (alike && !other.run.isLike(chosen)) other.setRun(alike);
       this.app.redraw();
     };
   }
 
   setRun(run) {
     this.run = run;
+    this.part(".choice").value = this.app.runs.indexOf(run);
     this.log.clear();
   }
 
@@ -83,6 +87,7 @@ function figuresOf(run) {
     ["dropped", count(run.summary.dropped)],
     ["reordered", count(run.summary.reordered)],
     ["moves", count(run.summary.moves)],
+    ...(run.summary.lanes_used ? [["lanes", count(run.summary.lanes_used)]] : []),
   ];
 }
 
@@ -104,6 +109,12 @@ function hopTable(run, frame, link) {
   const bar = (latencyS) => element("i", { className: "swatch", style: `width: ${(70 * latencyS) / (totalS || 1)}px` });
   const row = (hop) => [run.directionName(hop.direction), `${frame.load[hop.direction]}%`, count(hop.queueFrames), [bar(hop.latencyS), timeText(hop.latencyS)]];
   const pace = frame.linkLoad[link] ? `about ${rateText((frame.linkLoad[link] * run.host_rate_bps) / 100)}` : "idle";
+  const lanes = run.lanesOf(link, frame);
+  if (lanes.length) {
+    const path = (hops) => hops.map((hop) => run.endsOf(hop.direction)[0]).join(" ");
+    const rows = lanes.map(({ lane, hops }) => [lane, path(hops), count(most(hops.map((hop) => hop.queueFrames))), timeText(sum(hops.map((hop) => hop.latencyS)))]);
+    return [`${name}, job ${job}: ${pace}, spread over lanes (${lanes.length} seen)`, ["lane", "path", "queue", "latency"], ...rows];
+  }
   return [`${name}, job ${job}: ${pace}`, ["hop", "load", "queue", "latency"], ...hops.map(row), ["all", "", "", timeText(totalS)]];
 }
 
@@ -182,12 +193,15 @@ function headlineOf(runs) {
   return [`With ${other.title}, `, name, ` got ${ratio}× the goodput they got with ${one.title}.${order}`];
 }
 
-function legendOf(run, colouring) {
+function legendOf(runs, colouring) {
+  const [run] = runs;
+  const hasLanes = runs.some((each) => each.frames.some((frame) => frame.lanes.some(Boolean)));
+  const mixed = hasLanes && run.groups.length > 1 ? " grey is the lanes of several;" : "";
   const key = (mark, className, text) => element("span", {}, element("span", { className }, mark), ` ${text}`);
   const cables =
     colouring === "load"
       ? [element("span", {}, "idle", element("i", { className: "swatch ramp" }), "full")]
-      : [...run.groups.map((label, group) => element("span", {}, swatch(group), label)), element("span", {}, "width is rate; ● sends, ■ receives")];
+      : [...run.groups.map((label, group) => element("span", {}, swatch(group), label)), element("span", {}, `width is rate;${mixed} ● sends, ■ receives`)];
   const partial = run.all_links > run.links.length ? [`paths of ${count(run.links.length)} of ${count(run.all_links)} TTP links`] : [];
   return [
     ...cables,

@@ -28,14 +28,21 @@ class Run {
     this.layout = layOut(this);
   }
 
-  /** A frame names only the paths that were reported in it. Here each gets all that are known. */
+  /** A frame names only the paths that were reported in it. Here each gets all that are known, and its step's lanes. */
   add(frames, events) {
     for (const frame of frames) {
-      const paths = [...(this.frames.at(-1)?.paths ?? [])];
-      for (const [link, path] of Object.entries(frame.paths)) paths[link] = path;
+      const earlier = this.frames.at(-1);
+      const [paths, lanes] = [[...(earlier?.paths ?? [])], [...(earlier?.lanes ?? [])]];
+      for (const [link, path] of Object.entries(frame.paths)) {
+        const seen = frame.lanes?.[link];
+        const kept = this.steps_s && lanes[link]?.step === frame.step ? lanes[link].paths : null;
+        paths[link] = path;
+        lanes[link] = (seen || kept) && { step: frame.step, paths: { ...kept, ...seen } };
+      }
       this.frames.push({
         ...frame,
         paths,
+        lanes,
         load: bytesOf(frame.load),
         linkLoad: bytesOf(frame.link_load),
         queues: mapOf(frame.queue_frames),
@@ -44,6 +51,11 @@ class Run {
       });
     }
     this.events.push(...events);
+  }
+
+  /** Whether it has the same kinds of traffic, so that the two can be compared. */
+  isLike(other) {
+    return String(this.groups) === String(other.groups);
   }
 
   /** The frame that covers this moment, or null once the step is over. */
@@ -75,14 +87,23 @@ class Run {
   }
 
   hopsOf(link, frame) {
-    const path = frame.paths[link] ?? [];
+    return this.hopsOn(frame.paths[link] ?? []);
+  }
+
+  /** The number and hops of each lane that was seen. None for a TTP link with one path. */
+  lanesOf(link, frame) {
+    return Object.entries(frame.lanes[link]?.paths ?? {}).map(([lane, path]) => ({ lane, hops: this.hopsOn(path) }));
+  }
+
+  hopsOn(path) {
     const hop = (n) => ({ direction: path[3 * n], latencyS: path[3 * n + 1] / 1e6, queueFrames: path[3 * n + 2] });
     return Array.from({ length: path.length / 3 }, (_, n) => hop(n));
   }
 
-  /** With the sender's own cable, which no report tells of. */
+  /** Of its path, or of all its lanes that were seen. With the sender's own cable, which no report tells of. */
   directionsOf(link, frame) {
-    const directions = this.hopsOf(link, frame).map((hop) => hop.direction);
+    const hops = [...this.hopsOf(link, frame), ...this.lanesOf(link, frame).flatMap((lane) => lane.hops)];
+    const directions = [...new Set(hops.map((hop) => hop.direction))];
     const first = directions.length ? this.cableBetween.get(`${this.links[link].src} ${this.endsOf(directions[0])[0]}`) : undefined;
     return first === undefined ? directions : [2 * first, ...directions];
   }

@@ -27,7 +27,7 @@ from ttp_lab.live.system.state import OWNER_SOCKET
 from ttp_lab.observe import ports, serving
 from ttp_lab.observe.api import Api, until
 from ttp_lab.observe.client import Client
-from ttp_lab.results.readings import path_record_of
+from ttp_lab.results.readings import path_records_of
 
 SETTLING_S = 5.0
 
@@ -72,7 +72,7 @@ class Service:
         view = self._controller.view
         decisions = [decision for decision in view.decisions if decision.time_ns > since_ns]
         seen = [link for link in view.traffic.sending.values() if link.seen_ns > since_ns]
-        path_records = [path_record_of(self._controller, link.key, link.hops) for link in seen]
+        path_records = [each for link in seen for each in path_records_of(self._controller, link)]
         queues, drops = ports.queue_frames(view, now_ns), ports.dropped_frames(view)
         return News(decisions, list(queues.items()), list(drops.items()), path_records, now_ns)
 

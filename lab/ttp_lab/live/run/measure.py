@@ -27,7 +27,7 @@ from ttp_lab.live.run.contents import Contents
 from ttp_lab.live.run.traffic import Step, carried, open_directions
 from ttp_lab.live.run.watch import Watch
 from ttp_lab.live.system import processor
-from ttp_lab.results.measurements import FrameCounts, Measurements, Observer
+from ttp_lab.results.measurements import FrameCounts, LaneCounts, Measurements, Observer
 from ttp_lab.results.readings import fault_notes, moves_in, slot_notes
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.endpoint_config import lanes_offered, peer_counts, uses_writes
@@ -92,6 +92,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         round(watch.origin_s * PS_PER_S),
         frames=_frame_counts(totals, earlier, was_stopped=bool(steps.stops_ps)),
         moves=moves_in(counts, program),
+        lanes=LaneCounts(totals.used_lanes, totals.lane_failures - earlier.lane_failures),
         setup_wall_s=watch.origin_s - began_s,
         run_wall_s=ended_s - watch.origin_s,
         events=sorted(watch.events, key=lambda event: event.time_s),
