@@ -42,9 +42,18 @@ def slow() -> None:
 
 
 def _time_to_avoid(fault: Fault, state: str) -> None:
+    for lanes in (1, "auto"):
+        times_ms = _times_to_avoid_ms(fault, state, lanes)
+        mean_ms = statistics.mean(times_ms)
+        print(f"lanes={lanes}: named and avoided in {mean_ms:.1f} ms; at most {max(times_ms):.1f} ms")
+
+
+def _times_to_avoid_ms(fault: Fault, state: str, lanes: int | str) -> list[float]:
     times_ms = []
     for seed in range(FIRST_SEED, FIRST_SEED + 20):
-        scenario = api.prepare("permutation", topology="fat-tree:k=4,rate=10G", size="100MB", seed=seed)
+        scenario = api.prepare(
+            "permutation", topology="fat-tree:k=4,rate=10G", size="100MB", seed=seed, lanes=lanes
+        )
         fabric = SimFabric(scenario)
         fabric.boot()
         fabric.connect(scenario.flows).start_step()
@@ -61,7 +70,7 @@ def _time_to_avoid(fault: Fault, state: str) -> None:
                 raise RuntimeError(f"seed {seed}: {cable.name} was never named")
             fabric.run_for(0.0005)
         times_ms.append(1e3 * (fabric.now_s - start_s))
-    print(f"named and avoided in {statistics.mean(times_ms):.1f} ms; at most {max(times_ms):.1f} ms")
+    return times_ms
 
 
 def blame() -> None:
@@ -69,7 +78,8 @@ def blame() -> None:
     dropped, blamed = [], 0
     for seed in range(FIRST_SEED, FIRST_SEED + 100):
         workload, cc = ("incast", "permutation", "alltoall")[seed % 3], ("ecn", "fixed")[seed % 2]
-        result = api.run(workload, topology="fat-tree:k=4,buffer=32", size="200KB", cc=cc, steps=3, seed=seed)
+        chosen = {"cc": cc, "seed": seed, "lanes": (1, "auto")[seed // 6 % 2]}
+        result = api.run(workload, topology="fat-tree:k=4,buffer=32", size="200KB", steps=3, **chosen)
         dropped.append(result.measured.frames.dropped)
         blamed += sum(event.kind == "cable" for event in result.measured.events)
     print(f"{blamed} cables blamed; {sum(map(bool, dropped))} runs dropped frames, {sum(dropped):,} in all")
@@ -138,9 +148,9 @@ async def _under_traffic(controller: Controller, name: str) -> None:
     while not controller.ready:
         await asyncio.sleep(0.1)
     for seed in range(FIRST_SEED, FIRST_SEED + 5):
-        command = f"-m ttp_lab.cli traffic permutation --fabric {name} --seed {seed} --size 200KB --json"
+        command = f"-m ttp_lab.cli traffic permutation --fabric {name} --seed {seed} --size 200KB --lanes 1"
         process = await asyncio.create_subprocess_exec(
-            sys.executable, *command.split(), stdout=asyncio.subprocess.DEVNULL
+            sys.executable, *command.split(), "--json", stdout=asyncio.subprocess.DEVNULL
         )
         if await process.wait():
             raise RuntimeError("the traffic failed")

@@ -20,7 +20,7 @@ def shares(seed: int) -> list[float]:
     """In the last step: the bystanders' share of a lone flow's goodput, and the incast's of its cable."""
     row = []
     for routing in ROUTINGS:
-        result = api.run("incast", topology="fat-tree:k=4", steps=STEPS, seed=seed, routing=routing)
+        result = api.run("incast", topology="fat-tree:k=4", steps=STEPS, seed=seed, routing=routing, lanes=1)
         full_bps = result.scenario.topology.host_rate_bps * 8 * PAYLOAD_BYTES / FULL_FRAME_BITS
         row += [bystander_share(result), (result.labels()["incast"].total_goodput_bps or 0) / full_bps]
     return row

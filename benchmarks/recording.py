@@ -24,7 +24,7 @@ from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 
 CASES = [
-    ("incast", {"topology": "fat-tree:k=4", "steps": 3}),
+    ("incast", {"topology": "fat-tree:k=4", "steps": 3, "lanes": 1}),
     ("permutation", {"topology": "fat-tree:k=4", "steps": 40}),
     ("permutation", {"topology": "fat-tree:k=8", "steps": 2}),
     ("alltoall", {"topology": "fat-tree:k=6", "size": "128KB"}),

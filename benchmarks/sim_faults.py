@@ -6,6 +6,7 @@ python -m benchmarks.sim_faults --schedules 1000
 import argparse
 import random
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,8 @@ SHAPES = ["fat-tree:k=4", "leaf-spine:leaves=4,spines=3,hosts=3", "leaf-spine:le
 # On the slower cables a step, and so a fault, lasts long enough for the controller to take part.
 CABLES = ["rate=100G", "rate=1G,buffer=64", "rate=100M,buffer=32"]
 ROUTINGS = ["adaptive", "adaptive", "adaptive", "ecmp", "wcmp", "flowlet"]
+#: None is `auto`.
+LANES = (None, None, 1, 1, 4)
 #: An ACK crosses at most 7 cables to its last leaf, and a probe made of it 6 more each way. A flood that
 #: loops goes on for 32.
 MOST_HOPS = 7 + 2 * 6
@@ -33,7 +36,7 @@ SETTLING_S = 5
 STRAY_FRAMES = 60
 
 
-def draw_scenario(seed: int) -> Scenario:
+def draw_scenario(seed: int, lanes: Sequence[int | None] = LANES) -> Scenario:
     """Two tenants, each with a ring of flows, and up to six faults that are all mended."""
     rng = random.Random(seed)
     topology = load(f"{rng.choice(SHAPES)},{rng.choice(CABLES)}", seed)
@@ -44,7 +47,8 @@ def draw_scenario(seed: int) -> Scenario:
     scenario = Scenario(topology, flows, routing=rng.choice(ROUTINGS), seed=seed, steps=4, tenants=tenants)
     stretch = rng.choice([1, 1, 4, 16])
     faults = random_faults(scenario, rng.randint(1, 6), np.random.default_rng(seed))
-    return replace(scenario, faults=tuple(replace(fault, at_s=stretch * fault.at_s) for fault in faults))
+    stretched = tuple(replace(fault, at_s=stretch * fault.at_s) for fault in faults)
+    return replace(scenario, faults=stretched, lanes=rng.choice(lanes))
 
 
 def plan_strays(fabric: SimFabric, span_s: float) -> None:
@@ -82,9 +86,9 @@ def unsettled(fabric: SimFabric) -> list[str]:
     return problems
 
 
-def check(seed: int) -> list[str]:
+def check(seed: int, lanes: Sequence[int | None] = LANES) -> list[str]:
     """What went wrong under one schedule."""
-    scenario = draw_scenario(seed)
+    scenario = draw_scenario(seed, lanes)
     fabric = SimFabric(scenario)
     experiment = Experiment(fabric, Observer())
     plan_strays(fabric, scenario.steps * (scenario.pause_s + scenario.ideal.step_s))

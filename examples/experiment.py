@@ -9,7 +9,5 @@ flows = pandas.DataFrame(result.flow_table())
 flows["goodput_gbps"] = 8 * flows.bytes / (flows.end_s - flows.start_s) / 1e9
 print(flows.pivot_table("goodput_gbps", index="step", columns="label").round(1))
 
-runs = pandas.DataFrame(
-    api.compare("permutation", {"routing": ["ecmp", "adaptive"]}, seeds=[1, 2], declare=True)
-)
+runs = pandas.DataFrame(api.compare("permutation", {"routing": ["ecmp", "adaptive"]}, seeds=[1, 2]))
 print(runs.groupby("routing").over_ideal.mean().round(2))

@@ -1,6 +1,6 @@
 """A routing policy: each TTP link in turn takes the shortest path whose busiest cable is least busy.
 
-    ttpfabric compare permutation --steps 3 --routing ecmp,examples/least_loaded.py,adaptive
+    ttpfabric compare permutation --steps 3 --lanes 1 --routing ecmp,examples/least_loaded.py,adaptive
 
 It is greedy, so it usually leaves a cable shared that the built-in policy does not.
 """

@@ -90,7 +90,7 @@ def test_a_late_leaf_gives_no_hosts_address_away():
 
 @pytest.mark.parametrize("share", [0.25, 0.05])
 def test_a_slow_cable_is_named_avoided_and_used_again(share):
-    fabric = booted()
+    fabric = booted(lanes=1)
     ledger, cable = Ledger(fabric.controller), fabric.topology.fabric_cables[3]
     traffic = permutation(fabric, 4_000_000)
     step_s(fabric, traffic)
@@ -126,8 +126,9 @@ def test_an_avoided_cable_soon_stands_in_for_the_last_good_path(avoided, cut):
     assert 0.001 < step_s(fabric, traffic) < 0.05
 
 
-def test_waiting_behind_a_higher_queue_is_not_slowness():
-    fabric = booted("leaf-spine:leaves=2,spines=1,hosts=4", cc="fixed")
+@pytest.mark.parametrize("lanes", [1, None])
+def test_waiting_behind_a_higher_queue_is_not_slowness(lanes):
+    fabric = booted("leaf-spine:leaves=2,spines=1,hosts=4", cc="fixed", lanes=lanes)
     flows = Flows.joined([Flows.of([0], [4], 20_000_000, vc=1), Flows.of([1, 2], [5, 6], 2_000_000)])
     step_s(fabric, fabric.connect(flows))
     assert not said(fabric, "cable")

@@ -104,7 +104,7 @@ def test_a_module_that_moves_away_from_a_busy_port_is_followed_in_seconds():
 
 
 def test_a_host_that_has_gone_is_forgotten_and_silent_ones_are_kept_at_no_cost():
-    fabric = booted(LINE)
+    fabric = booted(LINE, lanes=1)
     traffic = permutation(fabric, 50_000)
     step_s(fabric, traffic)
     overheard = fabric.watch("h1", 1)

@@ -15,7 +15,7 @@ def now_ns(fabric):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_repeated_permutation_reaches_the_ideal_and_then_stays_put(seed):
-    fabric = booted()
+    fabric = booted(lanes=1)
     traffic = permutation(fabric, 2_000_000, seed)
     step_s(fabric, traffic)
     step_s(fabric, traffic)
@@ -29,14 +29,14 @@ def test_a_repeated_permutation_reaches_the_ideal_and_then_stays_put(seed):
     [("permutation", {}), ("allreduce", {"algorithm": "halving-doubling"}), ("alltoall", {"size": "64KB"})],
 )
 def test_declared_traffic_starts_on_its_final_paths(workload, options):
-    result = api.run(workload, declare=True, seed=4, **options)
+    result = api.run(workload, declare=True, lanes=1, seed=4, **options)
     assert result.steps[0].over_ideal < 1.1
     assert result.measured.moves == 0
 
 
 def test_the_switches_alone_beat_ecmp_on_a_step_shorter_than_the_control_delay():
     def first_steps(routing):
-        return [api.run("permutation", routing=routing, seed=seed, size="4MB") for seed in (1, 2, 3)]
+        return [api.run("permutation", routing=routing, seed=seed, size="4MB", lanes=1) for seed in (1, 2, 3)]
 
     adaptive, ecmp = first_steps("adaptive"), first_steps("ecmp")
     assert sum(r.steps[0].completion_s for r in adaptive) < 0.8 * sum(r.steps[0].completion_s for r in ecmp)
@@ -45,7 +45,7 @@ def test_the_switches_alone_beat_ecmp_on_a_step_shorter_than_the_control_delay()
 
 @pytest.mark.parametrize("cc", ["ecn", "fixed"])
 def test_busy_links_are_drained_and_moved_off_a_cable_for_maintenance(cc):
-    fabric = booted("leaf-spine:leaves=2,spines=2,hosts=2,rate=10G", cc=cc)
+    fabric = booted("leaf-spine:leaves=2,spines=2,hosts=2,rate=10G", cc=cc, lanes=1)
     traffic = fabric.connect(Flows.of([0, 1], [2, 3], 40_000_000))
     traffic.start_step()
     fabric.run_for(0.012)
@@ -59,7 +59,7 @@ def test_busy_links_are_drained_and_moved_off_a_cable_for_maintenance(cc):
 
 
 def test_routing_changes_while_traffic_runs():
-    fabric = booted(routing="ecmp")
+    fabric = booted(routing="ecmp", lanes=1)
     traffic = permutation(fabric, 2_000_000)
     hashed_s = step_s(fabric, traffic)
     fabric.controller.set_routing("adaptive", now_ns(fabric))
@@ -72,13 +72,13 @@ def test_routing_changes_while_traffic_runs():
 
 
 def test_each_move_is_logged_with_the_cable_that_caused_it():
-    result = api.run("incast", steps=2, size="200KB")
+    result = api.run("incast", steps=2, size="200KB", lanes=1)
     moves = [event.text for event in result.measured.events if event.kind == "move"]
     assert any("of its rate" in text and " -> " in text for text in moves)
 
 
 def test_withdrawing_a_job_removes_its_placements():
-    fabric = booted()
+    fabric = booted(lanes=1)
     controller = fabric.controller
     controller.declare("job", [[(host_mac(0), host_mac(9), 2, 1000)]], now_ns(fabric))
     fabric.run_for(0.01)

@@ -5,7 +5,7 @@ from finsy.proto import p4r
 
 import ttp_p4
 from tests.controller.fabrics import booted, cause, permutation, restart, said, step_s
-from ttp_controller.pipeline import Pipeline, Settings
+from ttp_controller.pipeline import PathListEntry, Pipeline, Settings
 from ttp_lab import api
 from ttp_lab.faults import FaultKind
 from ttp_lab.scenario.model import Tenant
@@ -19,7 +19,8 @@ def held_by(fabric, switch):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"routing": "wcmp"}, {"tenants": (Tenant("all", tuple(range(16)), 10**13),)}]
+    "settings",
+    [{}, {"lanes": 1}, {"routing": "wcmp"}, {"tenants": (Tenant("all", tuple(range(16)), 10**13),)}],
 )
 def test_a_restarted_controller_writes_nothing(settings):
     fabric = booted(**settings)
@@ -44,7 +45,11 @@ def test_a_rebooted_switch_gets_back_what_it_had_with_new_path_numbers():
     fabric.run_for(0.1)
     after = held_by(fabric, "leaf2")
     old, new = (held.pop("leaf_settings")[()][1] for held in (before, after))
-    assert after == before
+    old_lists, new_lists = before.pop("leaves"), after.pop("leaves")
+    assert (after, new_lists.keys()) == (before, old_lists.keys())
+    for key in old_lists:
+        was, now = (PathListEntry(*lists[key][1]) for lists in (old_lists, new_lists))
+        assert now != was == now._replace(list_number=was.list_number)
     changed = [name for name, was, now in zip(Settings._fields, old, new, strict=False) if was != now]
     assert changed == ["first_path_number"]
 

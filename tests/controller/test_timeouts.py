@@ -89,7 +89,7 @@ def test_a_slow_cable_is_found_at_a_live_rate(counting):
 
 
 def test_a_cable_at_a_hundredth_of_its_rate_is_found_though_few_samples_cross_it():
-    fabric = booted()
+    fabric = booted(lanes=1)
     cable = fabric.topology.fabric_cables[3]
     traffic = permutation(fabric, 2_000_000)
     step_s(fabric, traffic)

@@ -11,7 +11,7 @@ PHASE = [(host_mac(host), host_mac(15 - host), 2, 10**6) for host in range(16)]
 
 def test_a_plan_that_outlasts_the_pause_comes_too_late_for_the_next_step(monkeypatch):
     def over_ideal():
-        return [step.over_ideal for step in api.run("permutation", size="1MB", steps=4).steps]
+        return [step.over_ideal for step in api.run("permutation", size="1MB", steps=4, lanes=1).steps]
 
     quick = over_ideal()
     assert quick == over_ideal()

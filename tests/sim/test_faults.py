@@ -112,15 +112,25 @@ def test_the_busiest_cable_is_the_one_that_carries_the_flow():
 @pytest.mark.parametrize("faults", [[], [{"kind": "controller_kill", "at": "0"}]])
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_failover_takes_a_few_round_trips_with_or_without_the_controller(seed, faults):
-    result = api.run("failover", seed=seed, faults=faults)
+    result = api.run("failover", seed=seed, faults=faults, lanes=1)
     assert result.errors == []
     assert result.measured.frames.dropped > 0 == result.measured.frames.reordered
     assert 25e-6 < result.measured.longest_stall_s.max() < 100e-6
 
 
+@pytest.mark.parametrize("faults", [[], [{"kind": "controller_kill", "at": "0"}]])
+def test_lanes_on_a_cut_cable_are_given_up_and_counted_while_the_others_go_on(faults):
+    result = api.run("failover", faults=faults)
+    assert result.errors == []
+    assert result.measured.frames.dropped > 0 == result.measured.frames.reordered == result.measured.moves
+    assert result.measured.longest_stall_s.max() < 25e-6
+    lanes = result.to_json()["lanes"]
+    assert 0 < lanes["given_up"] < lanes["used"]
+
+
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_frames_left_on_a_crawling_path_never_follow_their_replays(seed):
-    fabric = SimFabric.booted(load("leaf-spine:leaves=2,spines=2,hosts=1"), seed=seed)
+    fabric = SimFabric.booted(load("leaf-spine:leaves=2,spines=2,hosts=1"), seed=seed, lanes=1)
     fabric.apply(Fault(FaultKind.CONTROLLER_KILL, 0))
     traffic = fabric.connect(Flows.of(0, 1, 8_000_000))
     traffic.start_step()
@@ -132,8 +142,11 @@ def test_frames_left_on_a_crawling_path_never_follow_their_replays(seed):
     assert (frames.reordered, frames.dropped > 20) == (0, True)
 
 
-def test_congestion_alone_fails_no_path():
-    result = api.run("alltoall", topology="leaf-spine:leaves=4,spines=2,hosts=8,buffer=4096", size="200KB")
+@pytest.mark.parametrize("lanes", [1, "auto"])
+def test_congestion_alone_fails_no_path(lanes):
+    topology = "leaf-spine:leaves=4,spines=2,hosts=8,buffer=4096"
+    result = api.run("alltoall", topology=topology, size="200KB", lanes=lanes)
+    assert result.measured.lanes.given_up == 0
     assert result.measured.frames.dropped == result.measured.details["switch_events"]["move_failover"] == 0
 
 
@@ -147,13 +160,14 @@ def test_an_unreachable_host_ends_the_run_with_its_name_and_lets_other_flows_fin
     assert result.labels(1)["permutation"].p99_round_trip_s is None
 
 
-def test_flows_survive_the_loss_of_a_plane():
+@pytest.mark.parametrize("lanes", [1, "auto"])
+def test_flows_survive_the_loss_of_a_plane(lanes):
     topology = "leaf-spine:leaves=2,spines=1,hosts=4,planes=2"
     faults = [{"kind": "plane_down", "plane": 1, "at": "30%"}]
-    result = api.run("alltoall", topology=topology, steps=2, faults=faults)
+    result = api.run("alltoall", topology=topology, steps=2, faults=faults, lanes=lanes)
     assert result.errors == []
-    assert 1e-3 < result.measured.longest_stall_s[0].max() < 3e-3
-    assert result.measured.longest_stall_s[1].max() < 1e-3
+    assert result.measured.frames.dropped > 0
+    assert result.measured.longest_stall_s.max() < 200e-6
 
 
 def test_a_plane_that_comes_back_carries_traffic_again():
@@ -177,12 +191,13 @@ def test_a_plane_that_comes_back_carries_traffic_again():
         [{"kind": "cable_drain", "cable": f"leaf{leaf}-spine0"} for leaf in range(4)],
     ],
 )
-def test_what_was_drained_can_be_unplugged_and_no_frame_is_lost(drains):
+@pytest.mark.parametrize("lanes", [1, "auto"])
+def test_what_was_drained_can_be_unplugged_and_no_frame_is_lost(drains, lanes):
     unplugs = [
         {"kind": "cable_lossy", "cable": f"leaf{leaf}-spine0", "loss": "100%", "at": "70%"}
         for leaf in range(4)
     ]
-    options = {"topology": "leaf-spine:leaves=4,spines=2,hosts=1,rate=1G", "size": "4MB"}
+    options = {"topology": "leaf-spine:leaves=4,spines=2,hosts=1,rate=1G", "size": "4MB", "lanes": lanes}
     assert api.run("permutation", **options, faults=unplugs).measured.frames.dropped > 0
     result = api.run("permutation", **options, faults=[{**each, "at": "20%"} for each in drains] + unplugs)
     assert result.errors == []
@@ -230,10 +245,14 @@ def test_a_frame_that_reached_another_tenant_would_be_noticed():
     assert fabric.network.problems() == ["2 frames reached a host of another tenant"]
 
 
-# In the last two, a new controller learns a host of a rebooted leaf from a PAYLOAD.
-@pytest.mark.parametrize("seed", [*range(1, 31), 631, 764])
+@pytest.mark.parametrize("seed", range(1, 31))
 def test_random_fault_schedules_leave_no_damage(seed):
     assert sim_faults.check(seed) == []
+
+
+@pytest.mark.parametrize("seed", [631, 764])
+def test_a_new_controller_learns_a_host_of_a_rebooted_leaf_from_a_payload(seed):
+    assert sim_faults.check(seed, lanes=[1]) == []
 
 
 @pytest.mark.parametrize(

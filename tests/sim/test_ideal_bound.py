@@ -9,6 +9,7 @@ from ttp_lab import api
 from ttp_lab.flows import Flows
 from ttp_lab.runner import targets
 from ttp_topologies.load import load
+from ttpoe.wire import CHUNK_BYTES
 
 SHAPES = [
     "leaf-spine:leaves=2,spines=1,hosts=4",
@@ -93,5 +94,7 @@ def test_no_step_and_no_flow_beats_its_ideal(seed):
     ("workload", "size"), [("permutation", "2MB"), ("allreduce", "4MB"), ("incast", "500KB")]
 )
 def test_a_run_that_nothing_hinders_comes_close(workload, size):
-    result = api.run(workload, size=size, topology="leaf-spine:leaves=1,spines=1,hosts=4", cc="fixed")
-    assert 1 <= result.steps[0].over_ideal < 1.01
+    options = {"size": size, "topology": "leaf-spine:leaves=1,spines=1,hosts=4", "cc": "fixed"}
+    plain, chunked = (api.run(workload, lanes=lanes, **options).steps[0].over_ideal for lanes in (1, "auto"))
+    assert 1 <= plain < 1.01
+    assert 1 <= chunked < 1.01 * 1024 / (1024 - CHUNK_BYTES)

@@ -83,13 +83,13 @@ def test_every_payload_sent_is_delivered_dropped_or_refused(options):
 
 def test_spraying_reorders_and_adaptive_routing_moves_without_reordering():
     sprayed = api.run("permutation", size="300KB", routing="spray").measured
-    adapted = api.run("permutation", steps=3).measured
+    adapted = api.run("permutation", steps=3, lanes=1).measured
     assert sprayed.frames.reordered > 0
     assert adapted.frames.reordered == 0 < adapted.moves
 
 
 def test_a_byte_delivered_out_of_turn_is_noticed():
-    fabric = SimFabric.booted(fat_tree(4))
+    fabric = SimFabric.booted(fat_tree(4), lanes=1)
     traffic = fabric.connect(Flows.of(0, 1, 500_000))
     traffic.start_step()
     fabric.run_for(10e-6)
@@ -110,9 +110,11 @@ def test_frames_in_use_do_not_grow_with_a_flow():
 
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_once_the_controller_has_acted_bystanders_and_incast_both_fill_their_cables(seed):
-    result = api.run("incast", steps=3, seed=seed)
+    result = api.run("incast", steps=3, seed=seed, lanes=1)
     lone_bps = (
-        api.run("incast", fan_in=1, bystanders=0, size="16MB", seed=seed).labels()["incast"].goodput_bps
+        api.run("incast", fan_in=1, bystanders=0, size="16MB", seed=seed, lanes=1)
+        .labels()["incast"]
+        .goodput_bps
     )
     assert result.errors == []
     assert result.labels()["bystander"].goodput_bps >= 0.9 * lone_bps
@@ -133,13 +135,35 @@ def test_a_run_past_the_clock_s_range_is_refused_at_once():
         api.run("permutation", steps=3, pause="10000s")
 
 
+def test_a_result_counts_its_lanes_and_keeps_one_row_for_each_flow():
+    options = {"topology": "leaf-spine:leaves=2,spines=3,hosts=1", "size": "100KB"}
+    many, one = (api.run("permutation", lanes=lanes, **options).to_json() for lanes in ("auto", 1))
+    assert (many["lanes"], one["lanes"]) == ({"used": 2 * 3, "given_up": 0}, {"used": 0, "given_up": 0})
+    assert [flow["delivered_bytes"] for flow in many["flows"]] == [100_000] * 2
+
+
+@pytest.mark.parametrize(
+    ("options", "is_placed"),
+    [
+        ({"declare": True}, False),
+        ({"declare": True, "lanes": 1}, True),
+        ({"routing": "examples/least_loaded.py"}, True),
+        ({"routing": "examples/least_loaded.py", "lanes": 4}, False),
+    ],
+)
+def test_a_note_says_when_lanes_leave_nothing_to_place(options, is_placed):
+    result = api.run("permutation", size="100KB", steps=2, **options)
+    assert any(event.kind == "plan" for event in result.measured.events) == is_placed
+    assert ["--lanes 1" in note for note in result.notes] == [True] * (not is_placed)
+
+
 def test_a_fault_that_came_too_late_is_mentioned():
     result = api.run("permutation", size="1KB", faults=[{"kind": "controller_kill", "at": "1s"}])
     assert result.notes == ["the run ended before 1 of its 1 faults"]
 
 
 def test_a_capture_holds_both_directions_in_order_and_changes_nothing(tmp_path):
-    plain = prepare("permutation", size="100KB", topology="leaf-spine:leaves=2,spines=1,hosts=2")
+    plain = prepare("permutation", size="100KB", topology="leaf-spine:leaves=2,spines=1,hosts=2", lanes=1)
     cable, path = plain.topology.cable_between("h0", "leaf0"), tmp_path / "h0.pcap"
     result = targets.run(replace(plain, captures=((cable, path),)), Keeper(0.5e-6))
     assert figures(result) == figures(targets.run(plain))

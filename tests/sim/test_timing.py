@@ -1,4 +1,4 @@
-"""Times that can be worked out by hand."""
+"""Times that can be worked out by hand. With one lane, frames have no chunk headers."""
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ FRAME_S, ACK_S, DELAY_S = FULL_FRAME_BITS / 100e9, 8 * 88 / 100e9, 1e-6
 
 
 def run(flows, topology=ONE_LEAF, **settings):
-    result = targets.run(Scenario(load(topology), flows, **settings))
+    result = targets.run(Scenario(load(topology), flows, lanes=1, **settings))
     assert result.errors == []
     return result
 
