@@ -8,6 +8,7 @@ import argparse
 import json
 import statistics
 import sys
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.target import Experiment
 from ttp_topologies.distances import Distances
 from ttpoe.nic import Nic
+from ttpoe.wire import LANE_LINKS
 
 MOST_STALL_ROUND_TRIPS = 8
 
@@ -58,10 +60,7 @@ def _stall(result: Result, fabric: SimFabric) -> float | None:
     if not (cut and cut.a in left and cut.b in left and nx.has_path(left, cut.a, cut.b)):
         return None
     nics = _senders_nics(result.scenario, fabric)
-    if any(nic.links["failure"].any() for nic in nics):
-        stall_s = float(result.measured.longest_stall_s[0, -1])  # it went on in another plane, if at all
-    else:
-        stall_s = max(nic.totals().longest_stall_s for nic in nics)
+    stall_s = max(nic.totals().longest_stall_s for nic in nics)
     return stall_s / Distances(topology).longest_round_trip_s
 
 
@@ -72,6 +71,7 @@ def _without_faults(result: Result, fabric: SimFabric) -> dict[str, int]:
     may_time_out = lost or len(set(result.scenario.flows.vc)) > 1
     return {
         "failovers": network.event_counts()[constants("Event")["MOVE_FAILOVER"]],
+        "lanes given up": sum(nic.totals().lane_failures for nic in network.nics.values()),
         "frames dropped by a move": sum(
             switch.counters["drops"]["packets"][overtaken] for switch in network.switches.values()
         ),
@@ -80,6 +80,15 @@ def _without_faults(result: Result, fabric: SimFabric) -> dict[str, int]:
         if may_time_out
         else sum(n.totals().timeouts for n in network.nics.values()),
     }
+
+
+def _links_over_limit(fabric: SimFabric) -> int:
+    links: Counter[str] = Counter()
+    leaders: Counter[str] = Counter()
+    for (host, _), nic in fabric.network.nics.items():
+        links[host] += len(nic.links)
+        leaders[host] += int(nic.record["leaders"])
+    return sum(max(0, count - max(LANE_LINKS, leaders[host])) for host, count in links.items())
 
 
 @collected_apart()
@@ -93,6 +102,7 @@ def check(number: int, drawn: Draw | None = None) -> Outcome:
     experiment.run()
     result = Result(scenario, experiment.measurements(0, 0))
     counts = {"frames reordered": result.measured.frames.reordered}
+    counts["TTP links over a host's limit"] = _links_over_limit(fabric)
     if faults == "none":
         counts |= _without_faults(result, fabric)
     problems = [f"{count} {what}" for what, count in counts.items() if count]

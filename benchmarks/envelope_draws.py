@@ -151,10 +151,10 @@ def _cut(rng: random.Random, topology: Topology, step_bytes: int) -> Values:
     return {"flows": flows, "faults": faults}
 
 
-def _attempt(rng: random.Random, faults: str) -> Draw:
+def _attempt(rng: random.Random, faults: str, lanes: int | str) -> Draw:
     seed, is_live = rng.getrandbits(31), rng.random() < 0.15
     is_lossy = faults == "random" and rng.random() < 0.2
-    values: Values = {"seed": seed, "topology": _topology(rng, is_live, is_lossy)}
+    values: Values = {"seed": seed, "lanes": lanes, "topology": _topology(rng, is_live, is_lossy)}
     topology = describe(Table(values["topology"]), "a draw", seed)
     step_bytes = LIVE_STEP_BYTES if is_live else STEP_BYTES
     if is_live:
@@ -171,11 +171,11 @@ def _attempt(rng: random.Random, faults: str) -> Draw:
 
 
 def draw(number: int) -> Draw:
-    """A third of the numbers have faults. A draw that no command would take is made again."""
+    """A third of the numbers have faults, and half have one lane. A draw that no command would take is made again."""
     rng = random.Random(number)
     faults = {0: "random", 3: "cut"}.get(number % 6, "none")
     while True:
         try:
-            return _attempt(rng, faults)
+            return _attempt(rng, faults, 1 if number // 6 % 2 else "auto")
         except InputError:
             continue
