@@ -30,7 +30,7 @@ def over_ideal(result: Result) -> float:
 
 
 def over_linear_program(result: Result) -> float:
-    """Over the least time in which the cables between switches can carry all frames and ACKs, on any paths."""
+    """Over the least time in which the switches' cables can carry all frames and ACKs, on any paths."""
     topology, flows, payload = result.scenario.topology, result.scenario.flows, result.scenario.payload_bytes
     node = {switch: index for index, switch in enumerate(topology.switches)}
     rates = {index: topology.cables[index].rate_bps for index in topology.fabric_cables}
@@ -100,7 +100,11 @@ ROWS = [
     Row("2 MB at 800G, `buffer=512`", "permutation", {"topology": f"{K8},rate=800G", "buffer": 512}),
     Row("2 MB on k=16", "permutation", {"topology": "fat-tree:k=16"}),
     Row("2 MB, 32 hosts a leaf", "permutation", {"topology": "leaf-spine:leaves=4,spines=32,hosts=32"}),
-    Row("halving-doubling, 4 MB, shuffled ranks", "allreduce", {"algorithm": "halving-doubling", "size": "4MB"}),
+    Row(
+        "halving-doubling, 4 MB, shuffled ranks",
+        "allreduce",
+        {"algorithm": "halving-doubling", "size": "4MB"},
+    ),
     Row("5% of cables missing", "permutation", {"topology": f"{K8},missing=5%"}, (over_linear_program,)),
     Row("a cable at a quarter of its rate", "permutation", {"faults": QUARTER}, (over_linear_program,)),
     Row("0.01% loss on every cable", "permutation", {"topology": f"{K8},loss=0.0001"}),
@@ -138,7 +142,9 @@ def main() -> None:
         for row in (row for row in ROWS if any(part in row.title for part in options.only)):
             given = {"lanes": options.lanes} | ({"sizes": options.sizes} if row.workload == "poisson" else {})
             runs = [pool.submit(measure, row, seed, given) for seed in seeds]
-            for figure, values in zip(row.figures, zip(*(run.result() for run in runs), strict=True), strict=True):
+            for figure, values in zip(
+                row.figures, zip(*(run.result() for run in runs), strict=True), strict=True
+            ):
                 span = f"{statistics.mean(values):.3f} ({min(values):.2f} to {max(values):.2f})"
                 print(f"| {row.title} | {figure.__name__} | {span} |", flush=True)
 

@@ -1,6 +1,6 @@
 """The lists of shortest paths that leaves draw from, and the tree that floods follow."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import zip_longest
 from typing import NamedTuple
@@ -49,6 +49,10 @@ class _Branch(NamedTuple):
     extra_bits: int
 
 
+_Found = Mapping[str, tuple[int, int, int]]
+"""For each switch: the number of its list, the hops that all of that list shares, and its uplinks."""
+
+
 def pack(route: Route) -> int:
     """As route_t in constants.p4."""
     return int.from_bytes(bytes(route), "little")
@@ -70,12 +74,13 @@ class PathFinder:
         for switch, peer, port, data in sorted(graph.edges(data=True, keys=True)):
             number = numbers.setdefault(min((switch, port), (peer, data["peer_port"])), len(numbers))
             self._cables[switch].append(_Cable(port, peer, data["rate_bps"], number))
+        self._peers = {(switch, c.port): c.peer for switch, own in self._cables.items() for c in own}
         # A list holds each route with the rate of its slowest cable.
         self._lists: list[list[tuple[int, float]]] = [[(0, float("inf"))]]
         self._numbers: dict[tuple[_Branch, ...], int] = {}
         self._routes: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
 
-    def lists_to(self, destination: str, sources: Iterable[str]) -> dict[str, PathList]:
+    def lists_to(self, destination: str, sources: Collection[str]) -> dict[str, PathList]:
         """A source that can't reach the destination is left out."""
         distance = nx.single_source_shortest_path_length(self._graph, destination, MAX_CABLES)
         found = {destination: (0, 0, 0)}
@@ -86,14 +91,49 @@ class PathFinder:
                 found[switch] = self._join(onward, found)
                 first[switch] = first[onward[0].peer].after(onward[0])
                 last[switch] = last[onward[-1].peer].after(onward[-1])
-        return {
-            source: PathList(routes, uplinks, shared, spares, lanes)
-            for source in sources
-            if source in found and source != destination
-            for number, shared, uplinks in [found[source]]
-            for routes, lanes in [self._drawn_from(number)]
-            for spares in [self._spares(source, first[source], last[source], distance)]
-        }
+        lists, leaves = {}, set(sources)
+        for source in sources:
+            if source in found and source != destination:
+                number, shared, uplinks = found[source]
+                routes, lanes = self._drawn_from(number)
+                spares = self._spares(source, first[source], last[source], distance)
+                lists[source] = PathList(routes, uplinks, shared, spares, lanes)
+                if uplinks < min(len(self._cables[source]), len(self._cables[destination])):
+                    aside = range(distance[source], MAX_CABLES)
+                    idle = [
+                        c
+                        for c in self._cables[source]
+                        if distance.get(c.peer) in aside and c.peer not in leaves
+                    ]
+                    lists[source] = self._with_detours(lists[source], source, idle, found)
+        return lists
+
+    def _last_switch(self, switch: str, route: int) -> str:
+        """Before the route's end."""
+        for port in unpack(route)[:-1]:
+            switch = self._peers[switch, port]
+        return switch
+
+    def _with_detours(self, paths: PathList, source: str, idle: Sequence[_Cable], found: _Found) -> PathList:
+        """Where both leaves have a spine that no shortest path joins, add lanes between those two.
+
+        Or the pair would be left with fewer uplinks than its neighbours, and finish last.
+        """
+        room = min(MAX_LANES, self._most_paths - len(paths.routes)) - len(paths.lanes)
+        if not idle or room <= 0:
+            return paths
+        reached = {self._last_switch(source, route | paths.shared) for route in paths.routes}
+        detours: list[int] = []
+        for cable in idle:
+            number, shared, _ = found[cable.peer]
+            onward = [route | shared for route, _ in self._lists[number]]
+            onward = [route for route in onward if self._last_switch(cable.peer, route) not in reached]
+            count = min(len(paths.lanes) // paths.uplinks, len(onward))
+            detours += [onward[index * len(onward) // count] << 8 | cable.port for index in range(count)]
+        if not detours:
+            return paths
+        routes, lanes = (tuple(route | paths.shared for route in own) for own in (paths.routes, paths.lanes))
+        return paths._replace(routes=routes, shared=0, lanes=(*lanes, *detours[:room]))
 
     @cached_property
     def _bridges(self) -> set[int]:
@@ -121,9 +161,7 @@ class PathFinder:
         ways = (way_from(source, cables) for cables in range(distance[source], MAX_CABLES + 1))
         return first.route, next(filter(None, ways), last.route)
 
-    def _join(
-        self, cables: Sequence[_Cable], found: Mapping[str, tuple[int, int, int]]
-    ) -> tuple[int, int, int]:
+    def _join(self, cables: Sequence[_Cable], found: _Found) -> tuple[int, int, int]:
         common = -1
         for _, peer, _, _ in cables:
             common &= found[peer][1]

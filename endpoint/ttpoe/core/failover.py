@@ -16,6 +16,8 @@ from ttpoe.wire import Opcode
 #: One CHECK tries the link's own path, and the rest try others. After these, the pause doubles.
 _PROMPT_CHECKS = 4
 _MOST_CHECKS = 24
+#: A lane is dead when this many CHECKs in a row have had no answer.
+_MISSES = 2
 #: A dead lane is asked after at least once in this many timeouts.
 _DEAD_TIMEOUTS = 4
 
@@ -89,7 +91,10 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         link.check_ps = NEVER
         return
     is_lane = link.leader != record_address(link)
-    if is_lane and link.is_checked:
+    link.misses = min(link.misses + 1, _MOST_CHECKS) if link.is_checked else 0
+    # A crowded receiver delays the answers on all lanes alike, so a lane that is alone in that goes sooner.
+    is_alone = now_ps - link_at(link.leader).heard_ps < nic.overdue_ps
+    if is_lane and link.misses >= (_MISSES if is_alone else _MISSES + 1):
         _give_up_lane(nic, link, now_ps)
     elif link.checks >= _PROMPT_CHECKS and not is_lane:
         _rest(nic, link, now_ps)
@@ -99,6 +104,8 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         _ask_for_last_frame(nic, link, now_ps)
     check_path(nic, link)
     link.checks, link.is_checked = min(link.checks + 1, _MOST_CHECKS), True
-    pause_ps = nic.overdue_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0)
+    # Where queues count packets, a lane's CHECK may wait behind as many ACKs as its frames waited behind others.
+    round_ps = max(nic.overdue_ps, int(1e12 * control_of(link).rtt_s) * (is_lane and nic.byte_ps == 0))
+    pause_ps = round_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0)
     longest_ps = _DEAD_TIMEOUTS * nic.timeout_ps
     link.check_ps = now_ps + (min(pause_ps, longest_ps) if link.is_dead or pause_ps <= 0 else pause_ps)

@@ -11,11 +11,15 @@ from ttpoe.core import links
 from ttpoe.core.records import Header, Link, Nic, State, link_at
 from ttpoe.wire import Opcode
 
+#: Fewer lanes than this that don't cover the paths do worse than one lane, which its leaf steers.
+_LEAST_PARTIAL = 8
 #: A lane with this share of the turns still tells when its path is free again.
 _LEAST_SHARE = 1 / 32
 #: The part of its lag that a lane's weight follows in each round trip. More would swing.
 _GAIN = 0.5
-#: A lane may lag by this share of a round trip for nothing. Less is chance.
+#: A lane that waits this share of a round trip longer than the others is given half the turns.
+_DELAY_UNIT = 0.25
+#: In that unit, a lag that is only chance.
 _TOLERANCE = 0.1
 #: The mean delay follows about this many ACKs.
 _MEAN_ACKS = 16
@@ -26,7 +30,8 @@ def agree(nic: Nic, link: Link, header: Header) -> None:
     """Take the peer's offer. For `auto`, the opener's leaf has put the number of its paths in the OPEN."""
     count = min(link.lane_count, header.lanes)
     if nic.lanes_are_auto and header.opcode == Opcode.OPEN.value:
-        count = min(count, header.extension)
+        paths = header.extension
+        count = min(count, paths) if count >= min(paths, _LEAST_PARTIAL) else 0
     links.set_lane_count(nic, link, count if count > 1 else 0)
 
 
@@ -72,7 +77,7 @@ def weigh(nic: Nic, lane: Link, rtt_ps: int, now_ps: int) -> None:
     """Even out the lanes' queueing delays. What they have in common is left to the congestion control."""
     leader = link_at(lane.leader)
     lane.least_rtt_ps = min(lane.least_rtt_ps, rtt_ps)
-    delay = (rtt_ps - lane.least_rtt_ps) / nic.base_rtt_ps
+    delay = (rtt_ps - lane.least_rtt_ps) / (_DELAY_UNIT * nic.base_rtt_ps)
     leader.mean_delay += (delay - leader.mean_delay) / _MEAN_ACKS
     pace = (1 + _TOLERANCE + leader.mean_delay) / (1 + delay)
     if pace < 1 or lane.share < 1:

@@ -227,6 +227,7 @@ class Link(Record):
     lane: U8  # from 1
     is_dead: bool
     is_checked: bool  # nothing has come back since its last CHECK
+    misses: U8  # CHECKs in a row
     is_resting: bool  # a leader whose plane seems to be down
     takes_chunks: bool
     lane_count: I32
@@ -240,7 +241,7 @@ class Link(Record):
     credit: float  # a lane gets a turn at 1
     share: float  # what each round adds to that
     weight: float  # the lasting part of `share`
-    mean_delay: float  # of a leader's lanes, in base round trips
+    mean_delay: float  # of a leader's lanes, as `lanes.weigh` counts it
     least_rtt_ps: int
     # Receiving.
     delivered_frames: int

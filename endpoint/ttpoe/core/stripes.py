@@ -11,7 +11,6 @@ from ttpoe.core import lanes, links, sender
 from ttpoe.core.chunks import GENERATION_MASK
 from ttpoe.core.queues import END, NEXT_MESSAGE, NEXT_READY, pop, push, remove
 from ttpoe.core.records import (
-    NEVER,
     WRITE_SLOTS,
     Chunk,
     Failure,
@@ -333,6 +332,8 @@ def is_heard_elsewhere(nic: Nic, link: Link, now_ps: int) -> bool:
     for plane in range(host_at(nic.host).planes if link.stripe else 0):
         address = stripe_at(link.stripe).leaders[plane]
         other = link_at(address)
-        if address != 0 and (other.deadline_ps == NEVER or now_ps - other.trying_ps < nic.give_up_ps):
-            return True
+        if address != 0 and address != record_address(link):
+            is_quiet = other.retries == 0 and not other.is_resting
+            if is_quiet or now_ps - other.trying_ps < nic.give_up_ps:
+                return True
     return False
