@@ -14,11 +14,11 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 from benchmarks.envelope_draws import draw
+from ttp_lab.garbage import collected_apart
 from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.fabric import SimFabric
-from ttp_lab.sim.garbage import collected_apart
 from ttp_lab.sim.target import Experiment
 
 OTHERS = ("ecmp", "wcmp", "flowlet")

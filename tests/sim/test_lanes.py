@@ -1,5 +1,7 @@
 """Lanes in whole fabrics: the first step, with nothing declared."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -93,7 +95,7 @@ def test_lanes_leave_a_cable_that_is_slow_in_secret():
 
 
 def test_faster_paths_get_more_lanes():
-    topology = "topologies/mixed-speeds.toml"
+    topology = str(Path(__file__).parent / "cases/mixed-speeds.toml")
     assert over_ideal("permutation", topology=topology) < 0.8 * over_ideal(
         "permutation", topology=topology, lanes=1
     )
@@ -104,4 +106,4 @@ def test_a_host_keeps_to_512_links_for_lanes_whatever_it_expected():
     traffic = fabric.connect(Flows.of(np.zeros(40, int), np.arange(40, 80), 100_000))
     assert fabric.run_step(traffic) and traffic.problems() == []
     links = fabric.network.nics["h0", 1].links
-    assert 400 < np.count_nonzero(links["lane"]) <= 512
+    assert 128 < np.count_nonzero(links["lane"]) <= 512

@@ -92,20 +92,18 @@ class PathFinder:
                 first[switch] = first[onward[0].peer].after(onward[0])
                 last[switch] = last[onward[-1].peer].after(onward[-1])
         lists, leaves = {}, set(sources)
-        for source in sources:
-            if source in found and source != destination:
-                number, shared, uplinks = found[source]
-                routes, lanes = self._drawn_from(number)
-                spares = self._spares(source, first[source], last[source], distance)
-                lists[source] = PathList(routes, uplinks, shared, spares, lanes)
-                if uplinks < min(len(self._cables[source]), len(self._cables[destination])):
-                    aside = range(distance[source], MAX_CABLES)
-                    idle = [
-                        c
-                        for c in self._cables[source]
-                        if distance.get(c.peer) in aside and c.peer not in leaves
-                    ]
-                    lists[source] = self._with_detours(lists[source], source, idle, found)
+        for source in (source for source in sources if source in found and source != destination):
+            number, shared, uplinks = found[source]
+            routes, lanes = self._drawn_from(number)
+            spares = self._spares(source, first[source], last[source], distance)
+            paths = PathList(routes, uplinks, shared, spares, lanes)
+            if uplinks < min(len(self._cables[source]), len(self._cables[destination])):
+                aside = range(distance[source], MAX_CABLES)
+                idle = [c for c in self._cables[source] if distance.get(c.peer) in aside]
+                paths = self._with_detours(paths, source, [c for c in idle if c.peer not in leaves], found)
+            if paths.lanes is lanes and spares[1] != last[source].route:
+                paths = paths._replace(lanes=routes[:1])  # more would meet on one cable, and fail together
+            lists[source] = paths
         return lists
 
     def _last_switch(self, switch: str, route: int) -> str:

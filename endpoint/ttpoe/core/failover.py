@@ -8,6 +8,7 @@ from ttp_native.jit import inline, kernel
 from ttp_native.memory import record_address
 from ttpoe.core import stripes
 from ttpoe.core.framing import tell
+from ttpoe.core.lanes import next_lane
 from ttpoe.core.links import control_of
 from ttpoe.core.records import NEVER, Link, Nic, State, host_at, link_at, nic_at, stripe_at
 from ttpoe.core.sender import NONCE_MASK, go_back, stamp_now
@@ -16,8 +17,10 @@ from ttpoe.wire import Opcode
 #: One CHECK tries the link's own path, and the rest try others. After these, the pause doubles.
 _PROMPT_CHECKS = 4
 _MOST_CHECKS = 24
-#: A lane is dead when this many CHECKs in a row have had no answer.
+#: A lane is dead when this many CHECKs in a row have had no answer, while the peer answered on others.
 _MISSES = 2
+#: Or, if nothing answers, after this many: some thirty round trips.
+_UNWITNESSED_CHECKS = 7
 #: A dead lane is asked after at least once in this many timeouts.
 _DEAD_TIMEOUTS = 4
 
@@ -82,6 +85,22 @@ def revive(nic: Nic, link: Link, now_ps: int) -> None:
 
 
 @kernel
+def _peer_answers(nic: Nic, lane: Link, now_ps: int) -> bool:
+    """A crowded receiver or a paused machine delays all lanes alike. If all are silent, ask on others."""
+    host, stripe = host_at(nic.host), stripe_at(lane.stripe)
+    for plane in range(host.planes):
+        if stripe.leaders[plane] != 0 and now_ps - link_at(stripe.leaders[plane]).heard_ps <= nic.overdue_ps:
+            return True
+    for plane in range(0 if lane.is_dead else host.planes):
+        own, leader = nic_at(host.nics[plane]), link_at(stripe.leaders[plane])
+        if stripe.leaders[plane] != 0 and leader.state >= State.OPEN.value:
+            witness = link_at(next_lane(own, leader))
+            if witness.lane != 0:
+                check_path(own, witness)
+    return False
+
+
+@kernel
 def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
     if not (
         link.signed
@@ -91,12 +110,13 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         link.check_ps = NEVER
         return
     is_lane = link.leader != record_address(link)
-    link.misses = min(link.misses + 1, _MOST_CHECKS) if link.is_checked else 0
-    # A crowded receiver delays the answers on all lanes alike, so a lane that is alone in that goes sooner.
-    is_alone = now_ps - link_at(link.leader).heard_ps < nic.overdue_ps
-    if is_lane and link.misses >= (_MISSES if is_alone else _MISSES + 1):
-        _give_up_lane(nic, link, now_ps)
-    elif link.checks >= _PROMPT_CHECKS and not is_lane:
+    if is_lane and not link.is_checked:
+        link.misses = 0
+    elif is_lane:
+        link.misses = min(link.misses + _peer_answers(nic, link, now_ps), _MISSES)
+        if link.misses == _MISSES or link.checks >= _UNWITNESSED_CHECKS:
+            _give_up_lane(nic, link, now_ps)
+    elif link.checks >= _PROMPT_CHECKS:
         _rest(nic, link, now_ps)
     has_chunks = link.stripe != 0 and stripe_at(link.stripe).busy != 0 and not link.is_dead
     # Before the first ACK, a silence is more likely an incast's queue, which the question would lengthen.
@@ -104,7 +124,7 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         _ask_for_last_frame(nic, link, now_ps)
     check_path(nic, link)
     link.checks, link.is_checked = min(link.checks + 1, _MOST_CHECKS), True
-    # Where queues count packets, a lane's CHECK may wait behind as many ACKs as its frames waited behind others.
+    # Where queues count packets, a lane's CHECK may wait as long behind ACKs as its frames did.
     round_ps = max(nic.overdue_ps, int(1e12 * control_of(link).rtt_s) * (is_lane and nic.byte_ps == 0))
     pause_ps = round_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0)
     longest_ps = _DEAD_TIMEOUTS * nic.timeout_ps
