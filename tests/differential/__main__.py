@@ -52,8 +52,9 @@ def main():
     if not results:
         recordings = [
             recorded_leaf("permutation"),
-            recorded_leaf("alltoall", cc="hpcc"),
-            recorded_leaf("incast"),
+            recorded_leaf("permutation", lanes=1, steps=2),
+            recorded_leaf("alltoall", cc="hpcc", lanes=1),
+            recorded_leaf("incast", lanes=1),
         ]
         results = [agrees("ttpfabric", ttp_p4.load(), flags, recordings)]
     sys.exit(not all(results))

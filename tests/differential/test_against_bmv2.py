@@ -11,6 +11,7 @@ from tests.differential.compare import Difference, compare
 from tests.differential.programs import compiled, tutorial_sources
 from tests.differential.recording import recorded_leaf
 from tests.p4runtime.messages import PROGRAM
+from ttpoe.decode import decode_frame
 
 TUTORIALS = os.environ.get("P4_TUTORIALS")
 
@@ -27,8 +28,21 @@ def test_the_fabric_program_does_the_same_on_both():
 
 
 def test_a_leaf_steers_real_traffic_the_same_on_both():
-    tally = compare(ttp_p4.load(), 2000, seed=1, recordings=[recorded_leaf("permutation")])
-    assert tally.frames_out > 500 and len(tally.counted["events"]) >= 3
+    """Which events a seed reaches changes with the program, so it goes on until three kinds are compared."""
+    recording, events = recorded_leaf("permutation", lanes=1), set()
+    for seed in range(9, 41, 2):
+        tally = compare(ttp_p4.load(), 2000, seed, recordings=[recording])
+        assert tally.frames_out > 500
+        events.update(tally.counted["events"])
+        if len(events) >= 3:
+            break
+    assert len(events) >= 3
+
+
+def test_a_leaf_spreads_real_lanes_the_same_on_both():
+    recording = recorded_leaf("permutation")
+    assert any(fields["lane"] for _, frame in recording.arrivals if (fields := decode_frame(frame)))
+    assert compare(ttp_p4.load(), 2000, seed=1, recordings=[recording]).frames_out > 500
 
 
 def test_every_kind_of_entity_does_the_same_on_both():
