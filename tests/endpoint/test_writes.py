@@ -5,7 +5,7 @@ import pytest
 
 from tests.endpoint.bench import US
 from tests.endpoint.write_bench import Bench
-from ttpoe.core.records import WRITE_SLOTS, Failure
+from ttpoe.core.records import WRITE_SLOTS, Failure, State
 
 SEEDS = range(12)
 SHAPES = [(1, 1), (1, 4), (2, 1), (2, 3)]
@@ -91,3 +91,20 @@ def test_a_write_fails_when_every_path_is_dead(planes, lanes, size):
     attempt = bench.write(bench.machines[0], size)
     bench.finish()
     assert attempt.failure == Failure.UNREACHABLE
+
+
+def test_a_write_leaves_a_plane_in_which_the_peer_never_finishes_opening():
+    bench = Bench(1, planes=2, lanes=3)
+    ours, theirs = bench.machines
+    bench.dead = set(bench.paths)
+    theirs.open()
+    bench.run(10 * US)
+    bench.dead = set()
+    ours.open()
+    bench.run(20 * US)
+    bench.dead = {(1, 0)}
+    bench.run(300 * US)
+    assert [nic.links["state"][0] for nic in theirs.nics] == [State.OPEN, State.OPEN_RECD]
+    attempt = bench.write(ours, 20_000)
+    bench.finish()
+    assert attempt.failure == Failure.NONE

@@ -196,7 +196,10 @@ def _on_other(nic: Nic, address: int, now_ps: int) -> None:
     header = nic.header
     link = link_at(address)
     if header.opcode == Opcode.CHECK.value:
-        answer(nic, Opcode.ACK, 0, header.rxid)
+        # While our leader is still opening we take no data, so its lanes must not seem to work.
+        leader = links.find(nic, header.mac, header.ip & ID_MASK, header.vc & 0xFF, 0)
+        if leader == 0 or not State.CLOSED.value < link_at(leader).state < State.OPEN.value:
+            answer(nic, Opcode.ACK, 0, header.rxid)
     elif header.lane != 0 and header.opcode < Opcode.ACK.value:
         nic.ignored_frames += 1
     elif header.opcode == Opcode.OPEN.value:
