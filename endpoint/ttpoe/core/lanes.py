@@ -9,7 +9,7 @@ from ttp_native.jit import inline, kernel
 from ttp_native.memory import record_address
 from ttpoe.core import links
 from ttpoe.core.records import Header, Link, Nic, State, link_at
-from ttpoe.wire import Opcode
+from ttpoe.wire import PAYLOAD_BYTES, Opcode
 
 #: Fewer lanes than this that don't cover the paths do worse than one lane, which its leaf steers.
 _LEAST_PARTIAL = 8
@@ -19,6 +19,8 @@ _LEAST_SHARE = 1 / 32
 _GAIN = 0.5
 #: A lane that waits this share of a round trip longer than the others is given half the turns.
 _DELAY_UNIT = 0.25
+#: Chance delays come in whole frames, so the unit grows by this many times what large frames take longer.
+_UNIT_FRAMES = 20
 #: In that unit, a lag that is only chance.
 _TOLERANCE = 0.1
 #: The mean delay follows about this many ACKs.
@@ -77,7 +79,8 @@ def weigh(nic: Nic, lane: Link, rtt_ps: int, now_ps: int) -> None:
     """Even out the lanes' queueing delays. What they have in common is left to the congestion control."""
     leader = link_at(lane.leader)
     lane.least_rtt_ps = min(lane.least_rtt_ps, rtt_ps)
-    delay = (rtt_ps - lane.least_rtt_ps) / (_DELAY_UNIT * nic.base_rtt_ps)
+    longer_ps = max(lane.payload_bytes - PAYLOAD_BYTES, 0) * nic.byte_ps
+    delay = (rtt_ps - lane.least_rtt_ps) / (_DELAY_UNIT * nic.base_rtt_ps + _UNIT_FRAMES * longer_ps)
     leader.mean_delay += (delay - leader.mean_delay) / _MEAN_ACKS
     pace = (1 + _TOLERANCE + leader.mean_delay) / (1 + delay)
     if pace < 1 or lane.share < 1:
