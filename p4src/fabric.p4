@@ -49,7 +49,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
 }
 
 control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
-    cable_t cable = { false, 0, 0, 0, 0, 0, 0 };
+    cable_t cable = { false, 0, 0, 0, 0, 0, 0, 0 };
 
     apply {
         if (std.instance_type == NORMAL) {

@@ -28,14 +28,19 @@ control Acknowledge(inout headers_t hdr, in link_t link, in bit<8> flags, in set
         time_us_t interval_us = settings.probe_us;
         if (flags & PLACED != 0) {
             link_held_down.read(probe_route, link.slot);
-            probe_kind = probe_route != 0 ? Kind.PROBE : Kind.PLAIN;
+        }
+        if (probe_route != 0) {
+            probe_kind = Kind.PROBE;
             interval_us = settings.quiet_us;
         } else if (target != 0) {
-            probe_kind = Kind.CLAIM;
+            probe_kind = flags & PLACED == 0 ? Kind.CLAIM : Kind.PLAIN;
             probe_route = target;
         } else {
             link_crowding.write(link.slot, hdr.tag.crowding);
             probe_kind = hdr.tag.crowding != 0 ? Kind.PROBE : Kind.PLAIN;
+            if (flags & PLACED != 0 && hdr.tag.crowding == 0) {
+                link_moved_us.write(link.slot, now_us);  // its dwell counts only time in company
+            }
         }
         if (probe_kind != Kind.PLAIN) {
             time_us_t probed_us;
@@ -58,12 +63,22 @@ control WeighProbe(in tag_t tag, in route_t probed, in link_t link, in bit<8> fl
         link_route.read(route, link.slot);
         link_target.read(target, link.slot);
         link_crowding.read(crowding, link.slot);
+        time_us_t moved_us;
+        link_moved_us.read(moved_us, link.slot);
+        bool has_dwelt = now_us - moved_us > settings.dwell_us;
 
         if (flags & PLACED != 0) {
             route_t held_down;
             link_held_down.read(held_down, link.slot);
             if (probed == held_down) {
                 link_held_down.write(link.slot, 0);
+            } else if (held_down == 0 && target == 0 && probed != route &&
+                       (bit<9>) tag.crowding * 2 < (bit<9>) crowding && (has_dwelt || crowding >= SLOW_CROWDING)) {
+                // A placement yields, but only to a far better path. Brief company may be on its way out.
+                link_given_up.write(link.slot, route);
+                link_flags.write(link.slot, flags & ~PLACED | (crowding >= SLOW_CROWDING ? SHUNS : 0));
+                link_target.write(link.slot, probed);
+                link_probed_us.write(link.slot, 0);
             }
         } else if (probed == target) {
             if (tag.crowding > crowding) {
@@ -72,12 +87,10 @@ control WeighProbe(in tag_t tag, in route_t probed, in link_t link, in bit<8> fl
         } else if (target == 0 && probed != route && crowding != 0) {
             // When every path has one shared cable, only moves that gain nothing can open a free one.
             // They are rare, so that two TTP links seldom dodge each other at once.
-            time_us_t moved_us;
             bit<8> chance;
-            link_moved_us.read(moved_us, link.slot);
             random(chance, 0, 255);
-            if (tag.crowding < crowding || (tag.crowding == crowding && chance < settings.sideways_chance &&
-                                            now_us - moved_us > settings.dwell_us)) {
+            if (tag.crowding < crowding ||
+                (tag.crowding == crowding && chance < settings.sideways_chance && has_dwelt)) {
                 link_target.write(link.slot, probed);
                 link_probed_us.write(link.slot, 0);
             }

@@ -10,6 +10,7 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
     route_t route = 0;
     Kind probe_kind = Kind.PLAIN;
     bool sampled = false;
+    bool placed = false;
 
     action configure(bit<8> routing, bit<16> leaf, bit<32> seed, bit<8> epoch_shift,
                      path_number_t first_path_number, time_us_t quiet_us, time_us_t check_us,
@@ -79,7 +80,6 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
             }
             sampled = hdr.tag.kind == Kind.DATA && link.tracked && arrival.from_host;
         } else if (hdr.tag.kind == Kind.DATA && link.tracked && arrival.from_host) {
-            bool placed = false;
             bool goes_back;
             if (steered) {
                 Steer.apply(hdr, link, history, candidates, settings, now_us, route, placed);
@@ -96,7 +96,7 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
             clone_preserving_field_list(CloneType.I2E, (bit<32>) route[7:0], FOR_PROBE);
         }
         if (sampled) {
-            bool new_path = !spread && (route != history.route || history.flags & KNOWS_IDS == 0);
+            bool new_path = !spread && ((placed && route != history.route) || history.flags & KNOWS_IDS == 0);
             IntSource.apply(hdr, std, link, settings, new_path);
         }
 

@@ -9,6 +9,8 @@ register<route_t>(LINK_SLOTS)       link_route;
 register<path_number_t>(LINK_SLOTS) link_path_number;
 register<route_t>(LINK_SLOTS)       link_target;     // where it goes once its path is empty
 register<route_t>(LINK_SLOTS)       link_held_down;  // its placed path, since that failed
+register<route_t>(LINK_SLOTS)       link_given_up;   // its placed path, since it left that for an emptier one
+register<bit<17>>(LINK_SLOTS)       link_list;       // a 1, then the number of the list that has its path; or 0
 register<bit<32>>(LINK_SLOTS)       link_newest_id;
 register<bit<32>>(LINK_SLOTS)       link_last_mark;  // what the ACK of its last PAYLOAD will repeat
 register<time_us_t>(LINK_SLOTS)     link_emptied_us;
@@ -28,10 +30,11 @@ register<bit<16>>(LINK_SLOTS) link_feedback;  // the latest PAYLOAD's crowding a
 const bit<8> KNOWS_IDS = 0x01;  // link_newest_id is of this life of the TTP link
 const bit<8> SENT_ONCE = 0x02;  // only the last PAYLOAD can cause an ACK with link_last_mark
 const bit<8> EMPTY     = 0x04;  // nothing is in flight
-const bit<8> PLACED    = 0x08;
+const bit<8> PLACED    = 0x08;  // it follows its placement
 const bit<8> INHERITED = 0x10;  // it may have frames in flight on its hashed path
 const bit<8> CHECKED   = 0x20;  // nothing has come back by its path since a CHECK took it
 const bit<8> SUSPECT   = 0x40;  // and a later CHECK has been sent by other paths
+const bit<8> SHUNS     = 0x80;  // it gave up its placement for a slow cable, so a pause doesn't take it back
 
 struct search_t {
     bit<40> identity;
@@ -112,6 +115,8 @@ control FindLink(in bit<40> identity, in settings_t settings, in time_us_t now_u
                 link_path_number.write(link.slot, settings.first_path_number);
                 link_target.write(link.slot, 0);
                 link_held_down.write(link.slot, 0);
+                link_given_up.write(link.slot, 0);
+                link_list.write(link.slot, 0);
                 link_bytes.write(link.slot, 0);
                 link_way_back.write(link.slot, 0);
                 link_fence.write(link.slot, 0);

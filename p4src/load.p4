@@ -8,11 +8,16 @@ register<bit<64>>(PORTS)   cable_links_before;
 register<bit<32>>(PORTS)   cable_bytes;
 register<bit<32>>(PORTS)   cable_bytes_before;
 
-// A cable that has become very slow carries so few frames that it looks empty. So one that has sent nothing
-// for a whole epoch, though a frame was waiting, counts as shared with ten TTP links for a while.
+// A cable that has become slow carries so few frames that it looks empty. So one that has sent under 3/8 of
+// its rate for a whole epoch, though a frame was waiting, counts as shared with ten TTP links for a while.
 register<time_us_t>(PORTS) cable_slow_until;
 const time_us_t SLOW_EPOCHS = 256;
 const bit<8> SLOW_CROWDING = 100;
+const bit<64> SLOW_LOAD = 24;
+
+bit<64> load_of(in bit<32> bytes, in cable_t cable) {
+    return (bit<64>) bytes * (bit<64>) cable.load_per_byte >> (bit<8>) Unit.LOAD_FRACTION_BITS;
+}
 
 bit<8> count_bits(in bit<64> bits) {
     bit<64> pairs = bits - ((bits >> 1) & 0x5555555555555555);
@@ -49,10 +54,11 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
             cable_bytes_before.write(port, epoch == seen + 1 ? bytes : 0);
             cable_links.write(port, 0);
             cable_epoch.write(port, epoch);
-            bytes = 0;
-            if (epoch > seen + 1 && std.deq_timedelta >> cable.epoch_shift > 1) {
+            if (std.deq_timedelta >> cable.epoch_shift > 1 &&
+                (epoch > seen + 1 || load_of(bytes, cable) < SLOW_LOAD)) {
                 cable_slow_until.write(port, epoch + SLOW_EPOCHS);
             }
+            bytes = 0;
         }
         cable_bytes.write(port, bytes + std.packet_length + (bit<32>) (bit<8>) Unit.WIRE_OVERHEAD_BYTES);
 
@@ -66,8 +72,13 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
                 cable_links.write(port, links | own);
             }
             links = (links | before) & ~own;
-            if (links != 0) {
+            if (links != 0 || cable.slowness != 0) {
+                // A link alone on a cable of half the rate does as well as one of two on a full one.
                 bit<8> others = count_bits(links);
+                if (others < 9 && cable.slowness != 0) {
+                    others = others + (others + 1) * cable.slowness;
+                    others = others < 9 ? others : 9;
+                }
                 hdr.tag.crowding = hdr.tag.crowding |+| (others > 15 ? 255 : others * others);
             }
             if (std.deq_qdepth >= cable.queued_frames) {
@@ -88,7 +99,7 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
             cable_bytes_before.read(bytes, port);
             // As in HPCC, the queue counts as a share of the round trip, which the sender gives in `extension`.
             bit<64> wait_ps = (bit<64>) std.deq_qdepth * (bit<64>) cable.frame_ps;
-            bit<64> load = ((bit<64>) bytes * (bit<64>) cable.load_per_byte >> (bit<8>) Unit.LOAD_FRACTION_BITS) +
+            bit<64> load = load_of(bytes, cable) +
                            (wait_ps * (bit<64>) (1w1 ++ hdr.ttp.extension[2:0]) >>
                             ((hdr.ttp.extension >> 3) + (20 - (bit<8>) Unit.FULL_LOAD_BITS)));
             if (load > (bit<64>) hdr.tag.load) {

@@ -76,4 +76,5 @@ struct cable_t {
     bit<32>  load_per_byte;   // of an epoch, in 1/64ths << 24
     bit<48>  frame_ps;        // the time of a full PAYLOAD
     bit<19>  queued_frames;   // a queue this long is worth looking for another path
+    bit<8>   slowness;        // the fabric's fastest cable is this much faster: 1 for twice the rate. At most 9
 }

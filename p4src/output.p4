@@ -20,14 +20,14 @@ control CpuPort(inout headers_t hdr, in metadata_t meta, inout standard_metadata
 
 control FindCable(in headers_t hdr, in metadata_t meta, inout standard_metadata_t std, out cable_t cable) {
     action output(bit<1> to_switch, tenant_t tenant, bit<32> node, bit<8> epoch_shift,
-                  bit<32> load_per_byte, bit<48> frame_ps, bit<19> queued_frames) {
-        cable = { to_switch == 1, tenant, node, epoch_shift, load_per_byte, frame_ps, queued_frames };
+                  bit<32> load_per_byte, bit<48> frame_ps, bit<19> queued_frames, bit<8> slowness) {
+        cable = { to_switch == 1, tenant, node, epoch_shift, load_per_byte, frame_ps, queued_frames, slowness };
     }
 
     table egress_ports {
         key = { (port_t) std.egress_port: exact @name("port"); }
         actions = { output; }
-        const default_action = output(0, 0, 0, 0, 0, 0, 0);
+        const default_action = output(0, 0, 0, 0, 0, 0, 0, 0);
         size = PORTS;
     }
 

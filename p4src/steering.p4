@@ -52,7 +52,7 @@ control FindReplay(in bit<32> id, in link_t link, in bit<8> flags, out bool repl
 control Remember(in ttp_t ttp, in link_t link, in history_t history, in route_t route, in bool placed,
                  in time_us_t now_us, out bool goes_back) {
     apply {
-        bit<8> flags = KNOWS_IDS | (placed ? PLACED : 0);
+        bit<8> flags = KNOWS_IDS | (placed ? PLACED : history.flags & SHUNS);
         if (is_stamp(ttp, ttp.rxid)) {
             goes_back = false;
             flags = flags | SENT_ONCE;
@@ -92,15 +92,27 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
     }
 
     apply {
-        placed = placements.apply().hit;
+        placements.apply();
         route = history.route;
         route_t target;
         route_t held_down;
+        route_t given_up;
         link_target.read(target, link.slot);
         link_held_down.read(held_down, link.slot);
+        link_given_up.read(given_up, link.slot);
+        if (held_down != 0 || (given_up == 0 && placement != 0)) {
+            link_list.write(link.slot, 0);
+        }
         if (held_down != placement) {
             held_down = 0;
         }
+        // A link takes up its placement again when that changes, when it is there anyway, or after a pause.
+        if (given_up != 0 && (given_up != placement || (route == placement && target == 0) ||
+                              (history.rested && history.flags & SHUNS == 0))) {
+            given_up = 0;
+            link_given_up.write(link.slot, 0);
+        }
+        placed = placement != 0 && given_up == 0;
         if (placed) {
             target = placement == route || held_down != 0 ? 0 : placement;
         } else if (history.flags & PLACED != 0) {
@@ -110,13 +122,21 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         bit<32> move = placed ? Event.MOVE_PLACED : Event.MOVE_ADAPTED;
         if (history.flags & INHERITED != 0) {
             route = candidates.route;
-        } else if (route == 0 ? target == 0 : history.rested && !placed) {
+        } else if (route == 0 ? target == 0 : history.rested && placement == 0) {
             move = Event.MOVE_RESTED;
+            bit<17> listed;
+            bit<8> on_own;
+            link_list.read(listed, link.slot);
+            LinksOnCable.apply(route[7:0], now_us >> settings.epoch_shift, on_own);
             bit<8> on_route;
             bit<8> on_alternate;
             LinksOnCable.apply(candidates.route[7:0], now_us >> settings.epoch_shift, on_route);
             LinksOnCable.apply(candidates.alternate[7:0], now_us >> settings.epoch_shift, on_alternate);
-            route = on_alternate < on_route ? candidates.alternate : candidates.route;
+            // Steps repeat, so the path that it found is worth keeping, unless that is stale or busier.
+            if (listed != 1w1 ++ candidates.list_number || on_own > on_route || on_own > on_alternate) {
+                route = on_alternate < on_route ? candidates.alternate : candidates.route;
+                link_list.write(link.slot, 1w1 ++ candidates.list_number);
+            }
             target = 0;
         } else if (target != 0 && history.flags & EMPTY != 0) {
             route = target;

@@ -12,7 +12,8 @@ const bit<32> REPORT_PREFIX_BYTES = 6 + 12;  // packet_in_t and report_t
 
 register<bit<22>>(1) report_sequence;
 
-// Samples by time, so a slow TTP link is seen as soon as a fast one, and on each new path.
+// Samples by time, so a slow TTP link is seen as soon as a fast one, and on reaching its placement. The
+// domain's flags are the path number, by which the controller tells a failover from a move away from load.
 control IntSource(inout headers_t hdr, in standard_metadata_t std, in link_t link, in settings_t settings,
                   in bool new_path) {
     apply {
@@ -29,7 +30,7 @@ control IntSource(inout headers_t hdr, in standard_metadata_t std, in link_t lin
             hdr.tag.has_int = 1;
             hdr.int_shim = { 4 };
             hdr.int_md = { 2, 0, 0, 0, 0, INT_HOP_WORDS, INT_HOPS, INT_INSTRUCTIONS,
-                           (bit<16>) (bit<32>) Magic.INT_DOMAIN, INT_LINK_BYTES, 0 };
+                           (bit<16>) (bit<32>) Magic.INT_DOMAIN, INT_LINK_BYTES, path_number_of(hdr) };
             hdr.int_source = { bytes };
         }
     }

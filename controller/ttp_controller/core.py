@@ -59,7 +59,7 @@ class Controller:
         """Whether the error of a policy file is only logged. Otherwise it is raised."""
         self._policy = Policy(view.options.routing)
         self._outbox = Outbox(self._pipeline, view.online, self.work)
-        self.discovery = Discovery(view, self._outbox, self._release_withheld)
+        self.discovery = Discovery(view, self._outbox)
         self._doubts = self.discovery.doubts
         self.planner = Planner(view, self._place, self._doubts.check, self.work)
         self._forwarding = Forwarding(view)
@@ -120,7 +120,6 @@ class Controller:
         if switch in self.online:
             self.online.remove(switch)
             self._forget(switch)
-            self._doubts.give_up_on(switch, now_ns)
             self._rereads.pop(switch, None)
             self._pauses_ns.pop(switch, None)
             self.decisions.add(now_ns, "switch", f"{switch} is left as it is", "its connection has ended")
@@ -131,7 +130,7 @@ class Controller:
                 ends = [(switch, number) for number in self.view.switches[switch].ports]
                 self._doubts.begin(ends, now_ns)
                 if self.planner.placements:
-                    self._doubts.check(ends, is_new=False)
+                    self._doubts.check(ends)
                     self._doubts.ask(now_ns)
 
     def answered(self, request: Write | Read, entities: Sequence[p4r.Entity], now_ns: int) -> None:
@@ -152,7 +151,6 @@ class Controller:
     def failed(self, request: Write | Read, why: str, now_ns: int) -> None:
         """Part of a batch may have been applied, so the switch is read again and then repaired."""
         switch = request.switch
-        self._doubts.give_up_on(switch, now_ns)
         if switch in self.online and switch not in self._rereads:
             self._forget(switch)
             pause_ns = max(2 * self._pauses_ns.get(switch, 0), self.view.timing.check_ns // 4)
@@ -222,6 +220,12 @@ class Controller:
         for switch in [switch for switch, due_ns in self._rereads.items() if due_ns <= now_ns]:
             del self._rereads[switch]
             self._read_back(switch)
+        # A plan is wanted before the next step, so a round of LLDP or of counters waits for the next call.
+        if self._started and min(self._decide_ns, view.traffic.due_ns) <= now_ns:
+            written = self.reconciler.updates_written
+            self._decide(now_ns)
+            if self.reconciler.updates_written != written:
+                return
         self.discovery.tick(now_ns)
         if self._poll_ns <= now_ns:
             self.poll(sorted(self._busy))
@@ -291,7 +295,7 @@ class Controller:
         if self.on_report:
             self.on_report(report, frame, now_ns)
         view, discovery = self.view, self.discovery
-        discovery.follow_moves(report, self.planner.placements, now_ns)
+        discovery.follow_failovers(report, now_ns)
         switches = [view.name_of[hop.node] for hop in report.hops if hop.node in view.name_of]
         discovery.cables.watch(switches, now_ns)
         discovery.health.observe(report, now_ns)
@@ -310,12 +314,6 @@ class Controller:
 
     def _decide_soon(self, now_ns: int) -> None:
         self._decide_ns = min(self._decide_ns, now_ns + GATHER_NS)
-
-    def _release_withheld(self, now_ns: int) -> None:
-        """The leaves have all answered, so there is no more to gather."""
-        if self._doubts.answers != self._doubt_answers:
-            self._decide_ns = now_ns
-            self._decide(now_ns)
 
     def _decide(self, now_ns: int) -> None:
         view = self.view
@@ -370,6 +368,7 @@ class Controller:
             forwarding.flooded,
             forwarding.first_path_numbers,
             forwarding.recablings,
+            forwarding.fastest_bps,
         )
 
     def _place(self, fabric: Fabric, demands: Sequence[Demand], now_ns: int) -> Sequence[Route | None]:

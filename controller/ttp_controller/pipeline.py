@@ -80,6 +80,7 @@ ACTIONS = {
         "load_per_byte",
         "frame_ps",
         "queued_frames",
+        "slowness",
     ),
     "ramp": ("low_frames", "high_frames", "trim_frames"),
     "attached": ("port", "number", "tenant"),

@@ -33,6 +33,7 @@ CABLE = {
     "load_per_byte": 0,
     "frame_ps": 0,
     "queued_frames": 4,
+    "slowness": 0,
 }
 
 

@@ -20,7 +20,7 @@ def placed_cables(fabric):
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", [FaultKind.SWITCH_STOP, FaultKind.CABLE_DOWN, FaultKind.CABLE_ONE_WAY])
 def test_no_placement_ever_crosses_what_died_under_traffic(kind, seed):
-    fabric = booted(seed=seed)
+    fabric = booted(seed=seed, lanes=1)
     traffic = permutation(fabric, 4_000_000, seed)
     traffic.start_step()
     fabric.run_for(150e-6)
@@ -39,7 +39,7 @@ def test_no_placement_ever_crosses_what_died_under_traffic(kind, seed):
 
 
 def test_placements_leave_a_switch_that_stops_between_steps_and_return_to_it():
-    fabric = booted()
+    fabric = booted(lanes=1)
     traffic = permutation(fabric, 1_000_000)
     first_s, placed_s = step_s(fabric, traffic), step_s(fabric, traffic)
     own = {port.cable for port in fabric.topology.ports["spine0"].values()}
@@ -53,7 +53,7 @@ def test_placements_leave_a_switch_that_stops_between_steps_and_return_to_it():
 
 
 def test_a_switch_that_lost_only_its_controller_keeps_its_placements():
-    fabric = booted()
+    fabric = booted(lanes=1)
     step_s(fabric, permutation(fabric, 1_000_000))
     before = dict(fabric.controller.planner.placements)
     cut_off(fabric, "spine0")
@@ -64,7 +64,7 @@ def test_a_switch_that_lost_only_its_controller_keeps_its_placements():
 
 @pytest.mark.parametrize("spec", ["fat-tree:k=4", "fat-tree:k=8", "fat-tree:k=4,delay=5us"])
 def test_moves_away_from_load_cost_no_cable_its_place_in_plans(spec):
-    fabric = booted(spec)
+    fabric = booted(spec, lanes=1)
     step_s(fabric, permutation(fabric, 1_000_000))
     fabric.run_for(0.1)
     assert fabric.moves() and fabric.is_settled

@@ -8,7 +8,7 @@ from ttp_topologies.graph import host_mac
 
 
 def reports_of(src, dst, size_bytes):
-    fabric, frames = booted(), []
+    fabric, frames = booted(lanes=1), []
     traffic = fabric.connect(Flows.of([src], [dst], size_bytes))
     fabric.planes[0].on_packet = lambda _, frame: frames.append(frame)
     fabric.run_step(traffic)

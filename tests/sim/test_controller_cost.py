@@ -15,7 +15,7 @@ def test_a_plan_that_outlasts_the_pause_comes_too_late_for_the_next_step(monkeyp
 
     quick = over_ideal()
     assert quick == over_ideal()
-    monkeypatch.setitem(COST_NS, "plans", 12e6)
+    monkeypatch.setitem(COST_NS, "plans", 24e6)
     slow = over_ideal()
     assert max(quick[1], slow[3]) < 1.1 < slow[1]
 

@@ -1,6 +1,6 @@
 """Hands each frame, report and timer to the parts of discovery that it concerns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 from ttp_controller.config import End
 from ttp_controller.discovery.cabling import CableTracker
@@ -9,20 +9,18 @@ from ttp_controller.discovery.health import Health
 from ttp_controller.discovery.hosts import HostTracker
 from ttp_controller.discovery.liveness import Liveness
 from ttp_controller.discovery.lldp import Prober
-from ttp_controller.placement import Route
 from ttp_controller.requests import Outbox
-from ttp_controller.telemetry.reports import Hop, LinkKey, Report
-from ttp_controller.telemetry.traffic import route_of
+from ttp_controller.telemetry.reports import Hop, Report
 from ttp_controller.view.network import View
 
 
 class Discovery:
-    def __init__(self, view: View, outbox: Outbox, on_doubts_answered: Callable[[int], None]) -> None:
+    def __init__(self, view: View, outbox: Outbox) -> None:
         self._view, self._prober = view, Prober(view, outbox)
         self.health = Health(view, outbox)
         self.cables = CableTracker(view, outbox, self._prober, self.health)
         self.hosts = HostTracker(view, self.cables, Liveness(view, outbox, self.cables))
-        self.doubts = Doubts(view, outbox, self._prober, self.cables, on_doubts_answered)
+        self.doubts = Doubts(view, self._prober, self.cables)
 
     @property
     def due_ns(self) -> int:
@@ -60,20 +58,16 @@ class Discovery:
                 return port.end[0] if crossed else None
         return None
 
-    def follow_moves(self, report: Report, placements: Mapping[LinkKey, Route], now_ns: int) -> None:
-        """A TTP link that changes its path in mid-burst may have found the old one dead.
+    def follow_failovers(self, report: Report, now_ns: int) -> None:
+        """A TTP link's path number rises when it leaves a dead path.
 
         Call it while the view still has the link's old path.
         """
-        view, doubts = self._view, self.doubts
-        link, route = view.traffic.active.get(report.link), route_of(report.hops)
-        may_move = view.options.adaptive and not report.lane
-        if link and may_move and link.route != route != placements.get(link.key):
-            left = self._ends_on(link.hops)
-            doubts.moved_off(left[0][0], left, now_ns)
+        doubts, link = self.doubts, self._view.traffic.links.get(report.link)
+        if link and link.path_number != report.path_number and not (report.lane or link.lanes):
+            doubts.failed_over(self._ends_on(link.hops), now_ns)
         if doubts.since_ns:
             doubts.crossed(self._ends_on(report.hops), now_ns)
-            doubts.ask(now_ns)
 
     def _ends_on(self, hops: Sequence[Hop]) -> list[End]:
         names = self._view.name_of

@@ -20,7 +20,7 @@ class Forwarding:
         self.path_lists: Mapping[str, Mapping[int, PathList]] = {}
         self.flooded: set[End] = set()
         self.first_path_numbers: dict[str, int] = {}
-        self.recablings = 0
+        self.recablings = self.fastest_bps = 0
         self._cables: object = None
         self._tree: set[End] = set()
         self._surveyed: object = None
@@ -31,6 +31,7 @@ class Forwarding:
     def survey(self) -> None:
         """Call it when cables have changed, or which switches are leaves."""
         self._find_paths()
+        self.fastest_bps = max((p.rate_bps for p in self._view.cabling.ports.values() if p.peer), default=0)
         cut_off = self._view.hosts.leaves - self._view.online
         self.flooded = self._tree | {end for leaf in cut_off for end in self._stub(leaf)}
 
@@ -86,7 +87,7 @@ class Forwarding:
 
     def _find_paths(self) -> None:
         view = self._view
-        leaves, weighted = sorted(view.hosts.leaves), view.options.routing == "wcmp"
+        leaves, weighted = sorted(view.hosts.leaves), view.options.routing == "wcmp" or view.options.adaptive
         cables = [(port.state, port.peer) for port in view.cabling.ports.values()]
         if self._surveyed == (surveyed := (leaves, cables, weighted)):
             return

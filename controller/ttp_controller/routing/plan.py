@@ -18,3 +18,5 @@ class Plan(NamedTuple):
     first_path_numbers: Mapping[str, int]
     recablings: int
     """How often the usable cables have changed. A new list of paths is numbered from the sum of these two."""
+    fastest_bps: int
+    """Of the cables between switches."""

@@ -15,12 +15,18 @@ MOUSE_SHARE = 1 / 32
 UNSEEN_BYTES = 64_000
 """Samples miss the end of a burst, so every burst counts as at least this."""
 NEARLY_FULL = 0.95
+POOR_SHARE = 1 / 4
+"""A set of routes is poor if it slows more than this share of its TTP links."""
 LOGGED_MOVES = 16
+PHASE_GAP_FRAMES = 64
+"""In frame times. TTP links that a host begins further apart than this are of different phases."""
+MOST_PHASES = 16
+"""A step with more has no pattern that is worth the planning, and is left to the leaves."""
 
 PlaceFunction = Callable[[Fabric, Sequence[Demand], int], Sequence[Route | None]]
 """A policy's `place`, which is told the time too."""
-InDoubt = Callable[[list[End], bool], bool]
-"""Whether a route over these cables must wait. It is told too whether the route is new."""
+InDoubt = Callable[[list[End]], bool]
+"""Whether a route over these cables must wait."""
 
 
 class Planner:
@@ -41,8 +47,8 @@ class Planner:
         """The jobs were placed by an earlier controller, whose placements stand."""
         self._placed_hosts: set[int] = set()
         """All that have a placement, and some that had."""
-        self._together: dict[LinkKey, None] = {}
-        """The TTP links of the latest plan that was made from reports."""
+        self._together: dict[LinkKey, int] = {}
+        """The TTP links of the latest plan that was made from reports, each with the number of its phase."""
         self._planned_ns = 0
         self._was_perfect = True
 
@@ -84,7 +90,7 @@ class Planner:
             own = [key for key in self.placements if key.src in macs or key.dst in macs]
             stale = {key for key in own if not self._leads(key, self.placements[key])}
             self._release(stale)
-            self._together = {key: None for key in self._together if key not in stale}
+            self._together = {key: phase for key, phase in self._together.items() if key not in stale}
 
     def _replan(self, now_ns: int) -> None:
         stranded = [key for key, link in self._traffic.active.items() if not self._leads(key, link.route)]
@@ -92,13 +98,14 @@ class Planner:
         self._release([key for key, route in self.placements.items() if not self._leads(key, route)])
         self._placed_hosts = {mac for key in self.placements for mac in (key.src, key.dst)}
         self._place_jobs(now_ns)
-        self._place_together([*self._together, *stranded], "the fabric changed", now_ns)
+        self._place_together(dict.fromkeys(stranded, 0) | self._together, "the fabric changed", now_ns)
 
     def consider_step(self, links: Sequence[Link], now_ns: int) -> None:
         """These sent between two pauses of the whole fabric, and a training job will send them again."""
         keys = _without_mice(links)
         if set(keys) != self._together.keys():
-            self._place_together(keys, "they sent in one step", now_ns)
+            phases = self._phases(keys)
+            self._place_together(phases, "they sent in one step", now_ns, are_sending=False)
 
     def consider_active(self, now_ns: int) -> None:
         """Place what will still be sending, or sending again, when the writes arrive."""
@@ -117,7 +124,19 @@ class Planner:
             )
             if self._was_perfect or lately or len(keys) in (0, len(self._together)):
                 return
-        self._place_together(keys, "they keep sending", now_ns)
+        brief = [key for key in keys if traffic.links[key].periodic]
+        self._place_together(dict.fromkeys(keys, 0) | self._phases(brief), "they keep sending", now_ns)
+
+    def _phases(self, keys: Iterable[LinkKey]) -> dict[LinkKey, int]:
+        """The ranks of a collective go through their peers in step, so each host's order tells the phases."""
+        gap_ns = PHASE_GAP_FRAMES * self._view.timing.frame_ns
+        phases: dict[LinkKey, int] = {}
+        latest: dict[int, tuple[int, int]] = {}
+        for joined_ns, key in sorted((self._traffic.links[key].joined_ns, key) for key in keys):
+            phase, earlier_ns = latest.get(key.src, (0, joined_ns))
+            phases[key] = phase + (joined_ns - earlier_ns > gap_ns)
+            latest[key.src] = phases[key], joined_ns
+        return phases
 
     def place_withheld(self) -> None:
         for key, route in list(self.withheld.items()):
@@ -128,8 +147,8 @@ class Planner:
 
     def _offer(self, key: LinkKey, route: Route) -> None:
         switches = self._cabling.switches_on(self._hosts.by_mac[key.src].end[0], route)
-        is_new = self.withheld.pop(key, None) != route
-        is_in_doubt = self._is_in_doubt(list(zip(switches, route, strict=False)), is_new)
+        self.withheld.pop(key, None)
+        is_in_doubt = self._is_in_doubt(list(zip(switches, route, strict=False)))
         if self.placements.get(key) == route:
             return
         if is_in_doubt:
@@ -142,7 +161,7 @@ class Planner:
     def forget_silent(self) -> None:
         known = self._traffic.links
         self._release([key for key in self.placements if key not in known and key not in self.job_of])
-        self._together = {key: None for key in self._together if key in known}
+        self._together = {key: phase for key, phase in self._together.items() if key in known}
         self._placed_hosts = {mac for key in self.placements for mac in (key.src, key.dst)}
 
     def _release(self, keys: Iterable[LinkKey]) -> None:
@@ -151,8 +170,8 @@ class Planner:
             self._moves += self.placements.pop(key, None) is not None
 
     def _place_jobs(self, now_ns: int) -> None:
-        # Jobs run side by side and a job's phases one after another, so each phase is placed around the
-        # first phases of earlier jobs. A TTP link in several phases keeps the path of its first.
+        # Jobs may run side by side, so each phase is placed around the first phases of earlier jobs if that
+        # slows nothing. A TTP link in several phases keeps the path of its first.
         done: dict[LinkKey, None] = {}
         beside: dict[LinkKey, float] = {}
         for _, job, phases in self.jobs:
@@ -161,18 +180,37 @@ class Planner:
             ]
             for number, phase in enumerate(volumes, 1):
                 fixed = self.placements if self._recalled else done
-                self._place(beside | phase, fixed, f"job {job} declared them for phase {number}", now_ns)
+                why = f"job {job} declared them for phase {number}"
+                if not self._place(beside | phase, fixed, why, now_ns) and beside:
+                    # They may never meet, and the leaves can dodge when they do.
+                    self._place(phase, fixed, f"{why}, and there is no room beside other jobs", now_ns)
                 done |= dict.fromkeys(phase)
                 self.job_of |= dict.fromkeys(phase, job)
             beside |= volumes[0]
         self._recalled = False
 
-    def _place_together(self, keys: Sequence[LinkKey], why: str, now_ns: int) -> None:
-        self._together, self._planned_ns = dict.fromkeys(sorted(keys)), now_ns
-        self._was_perfect = self._place(dict.fromkeys(self._together, 1.0), self.job_of, why, now_ns)
+    def _place_together(
+        self, phase_of: Mapping[LinkKey, int], why: str, now_ns: int, are_sending: bool = True
+    ) -> None:
+        """Each phase has the fabric to itself."""
+        self._together, self._planned_ns, self._was_perfect = dict(sorted(phase_of.items())), now_ns, True
+        phases: defaultdict[int, dict[LinkKey, float]] = defaultdict(dict)
+        for key, phase in self._together.items():
+            phases[phase][key] = 1.0
+        if len(phases) > MOST_PHASES:
+            self._release([key for key in phase_of if key not in self.job_of])
+            return
+        for phase, volumes in sorted(phases.items()):
+            reason = f"{why}, as its phase {phase + 1}" if len(phases) > 1 else why
+            self._was_perfect &= self._place(volumes, self.job_of, reason, now_ns, are_sending)
 
     def _place(
-        self, volumes: Mapping[LinkKey, float], fixed: Mapping[LinkKey, object], why: str, now_ns: int
+        self,
+        volumes: Mapping[LinkKey, float],
+        fixed: Mapping[LinkKey, object],
+        why: str,
+        now_ns: int,
+        are_sending: bool = True,
     ) -> bool:
         """Returns whether every TTP link got what its hosts can send."""
         demands = self._demands(volumes, fixed)
@@ -180,11 +218,16 @@ class Planner:
         if all(demand.fixed and demand.route for demand in demands.values()):
             return True
         asked = list(demands.values())
-        routes = self._routes(asked, now_ns)
-        before, after = measure(self.fabric, asked), measure(self.fabric, asked, routes)
-        if after.worst_utilisation > NEARLY_FULL and not any(key in self.placements for key in demands):
-            # Routes that the switches drew are seldom worth keeping at the price of any headroom.
-            anew = self._routes([demand._replace(route=None) for demand in asked], now_ns)
+        # Routes that the switches found may avoid trouble that we can't see. But they are seldom worth the
+        # price of any headroom, and links that have paused on a poor set can leave it for nothing.
+        were_drawn = not any(key in self.placements for key in demands)
+        unrouted = [demand._replace(route=None) for demand in asked] if were_drawn else asked
+        before = measure(self.fabric, asked)
+        keeps = are_sending or len(before.slowed) <= POOR_SHARE * len(asked)
+        routes = self._routes(asked if keeps else unrouted, now_ns)
+        after = measure(self.fabric, asked, routes)
+        if keeps and were_drawn and after.worst_utilisation > NEARLY_FULL:
+            anew = self._routes(unrouted, now_ns)
             loads = measure(self.fabric, asked, anew)
             if loads.worst_utilisation < after.worst_utilisation - 0.01:
                 routes, after = anew, loads

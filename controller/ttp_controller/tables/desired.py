@@ -32,7 +32,9 @@ def desired_tables(
     """For each switch of `installed`, the tables that may have to change, as they should be."""
     routing = entries.routing_tables(view, plan, job_metadata) if scope.routing or scope.fresh else {}
     for switch in installed:
-        is_fresh, tables = switch in scope.fresh, dict(routing.get(switch, {}))
+        is_fresh = switch in scope.fresh
+        has_routing = is_fresh or scope.paths or switch in view.hosts.leaves
+        tables = dict(routing.get(switch, {})) if has_routing else {}
         if is_fresh:
             tables.update(entries.meter_tables(view, switch))
         if is_fresh or scope.thresholds:

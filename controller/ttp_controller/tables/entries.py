@@ -1,7 +1,8 @@
 """The entries that each switch should have, as functions of the view and the plan. They change neither."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ DWELL_FRAMES, DWELL_QUEUES = 300, 0.58
 """The least stay on a path, before a move to one no emptier: the longer of these frame and queue times."""
 SIDEWAYS_CHANCE = 16
 """Of such a move, in 256ths for each probe. Links that share a cable must not all leave it at once."""
+MOST_SLOWNESS = 9
+"""As load.p4 needs: a cable ten times slower than the fastest is as bad as any."""
 CHECK_QUEUES = 2
 """The least wait for a CHECK's answer, in full queues: it may meet one each way."""
 EVICT_QUIETS = 64
@@ -83,9 +86,10 @@ def port_tables(view: View, plan: Plan, switch: str) -> Tables:
         load_per_byte = min(view.pipeline.full_load * 8 * 10**6 // (port.rate_bps << shift), 2**32 - 1)
         cable = (int(port.trusted), view.tenant_of.get(port.end, 0), view.node_of[switch], shift)
         queued_frames = max(2, spec.buffer_frames // 32)
+        slowness = min(max(round(plan.fastest_bps / port.rate_bps) - 1, 0), MOST_SLOWNESS) * port.trusted
         egress[number,] = with_metadata(
             "output",
-            (*cable, load_per_byte, spec.frame_bytes * 8 * 10**12 // port.rate_bps, queued_frames),
+            (*cable, load_per_byte, spec.frame_bytes * 8 * 10**12 // port.rate_bps, queued_frames, slowness),
             metadata.of_port(view, port),
         )
     groups: Entries = {(view.pipeline.replication["FLOOD_GROUP"],): (REPLICAS, tuple(flooded))}
@@ -162,9 +166,9 @@ def host_tables(view: View, plan: Plan, hosts: HostEntries, switch: str, install
         "own_hosts": hosts.attached[switch],
         "leaves": {(node,): ("path_list", entry(node, paths)) for node, paths in wanted.items()},
         "paths": {
-            (first + index,): ("path", (route, _alternate(routes, index)))
+            (first + index,): ("path", pair)
             for routes, first in first_of.items()
-            for index, route in enumerate(routes)
+            for index, pair in enumerate(zip(routes, _alternates(routes), strict=True))
         },
     }
 
@@ -239,9 +243,20 @@ def _allocate(
     return first_of
 
 
-def _alternate(routes: tuple[int, ...], index: int) -> int:
-    """The next route that leaves by another uplink, or just the next."""
-    following = (routes[(index + step) % len(routes)] for step in range(1, len(routes)))
-    return next(
-        (route for route in following if (route ^ routes[index]) & 0xFF), routes[(index + 1) % len(routes)]
-    )
+@lru_cache(1024)
+def _alternates(routes: tuple[int, ...]) -> list[int]:
+    """For each route, the next that leaves by another uplink and is no slower; or just the next.
+
+    A slow path is the likelier to be empty, which must not draw links to it. A faster one is repeated more.
+    """
+    repeats = Counter(routes)
+
+    def alternate(index: int) -> int:
+        route = routes[index]
+        following = (routes[(index + step) % len(routes)] for step in range(1, len(routes)))
+        no_slower = (other for other in following if repeats[other] >= repeats[route])
+        return next(
+            (other for other in no_slower if (other ^ route) & 0xFF), routes[(index + 1) % len(routes)]
+        )
+
+    return [alternate(index) for index in range(len(routes))]

@@ -13,6 +13,7 @@ from ttpoe import extensions, fabric, wire
 _FRAME_AT, _HOP_BYTES, _COUNT_BYTES = fabric.size(fabric.REPORT), fabric.size(fabric.INT_HOP), 4
 _INT_AT = _FRAME_AT + wire.ETHERNET_BYTES + fabric.size(fabric.TAG)
 _HOPS_AT = _INT_AT + fabric.size(fabric.INT_MD)
+_PATH_NUMBER_AT = _HOPS_AT - fabric.INT_MD["domain_flags"] // 8
 _TTP_AFTER_HOPS = _COUNT_BYTES + wire.TYPE_BYTES + wire.SHIM_BYTES
 _TTP_START = struct.Struct("!BBI")  # the opcode, the VC and the signature
 _FORM = int.from_bytes(
@@ -50,6 +51,8 @@ class Report(NamedTuple):
     """From the first leaf to the last."""
     lane: int = 0
     """From 1. It is 0 for a frame that is on no lane."""
+    path_number: int = 0
+    """It rises when the link fails over."""
 
 
 def decode_report(data: bytes) -> Report | None:
@@ -61,8 +64,9 @@ def decode_report(data: bytes) -> Report | None:
         return None
     hops = [_hop(data[at - _HOP_BYTES : at]) for at in range(end, _HOPS_AT, -_HOP_BYTES)]
     vc, lane = extensions.vc_and_lane(*_TTP_START.unpack_from(data, end + _TTP_AFTER_HOPS))
+    path_number = int.from_bytes(data[_PATH_NUMBER_AT:_HOPS_AT])
     link = _link(data[REPORTED_MACS], vc)
-    return Report(link, int.from_bytes(data[end : end + _COUNT_BYTES]), tuple(hops), lane)
+    return Report(link, int.from_bytes(data[end : end + _COUNT_BYTES]), tuple(hops), lane, path_number)
 
 
 @lru_cache(REMEMBERED)

@@ -42,6 +42,9 @@ class Link:
     lanes: dict[int, tuple[Hop, ...]] = field(default_factory=dict)
     """The latest path of each lane that was sampled in this burst."""
     lane_seen_ns: int = 0
+    path_number: int = 0
+    joined_ns: int = 0
+    """When it first sent in this step."""
 
     @property
     def rate_bps(self) -> float:
@@ -111,7 +114,7 @@ class Traffic:
             link.period_ns, link.burst_start_ns, link.burst_bytes = period_ns, now_ns, 0
             link.lanes.clear()
         self._count(link, _meter_number(report, is_adaptive), report.link_bytes, begins, now_ns)
-        link.hops, link.seen_ns = report.hops, now_ns
+        link.hops, link.seen_ns, link.path_number = report.hops, now_ns, report.path_number
         if report.lane:
             link.lanes[report.lane], link.lane_seen_ns = report.hops, now_ns
             self.spread[key] = link
@@ -120,6 +123,8 @@ class Traffic:
         elif begins or (link.lanes and now_ns - link.lane_seen_ns > self.silence_ns):
             link.lanes.clear()
             self.spread.pop(key, None)
+            if key not in self._since_silence:
+                link.joined_ns = now_ns
             self.active[key] = self._since_silence[key] = link
         return begins
 

@@ -24,6 +24,12 @@ class CrowdingAddsTheSquareOfTheOtherTtpLinksOnACable(base.FabricTest):
         self.assertEqual([_crowding(self, ANN, crowding=so_far) for so_far in (10, 253)], [14, 255])
 
 
+class SlowerCableCountsEachTtpLinkSeveralTimes(base.FabricTest):
+    def check(self):
+        self.tables.cable(OUT, slowness=3)
+        self.assertEqual([_crowding(self, src) for src in (ANN, BOB, CAT)], [3**2, 7**2, 9**2])
+
+
 class ClaimCountsAsATtpLinkAndAProbeDoesNot(base.FabricTest):
     def check(self):
         _crowding(self, BOB, Kind.PROBE)

@@ -107,6 +107,17 @@ class UnplacedTtpLinkChoosesAgainAfterASilence(links.LinkTest):
         self.assertEqual(self.moves(), {Event.MOVE_RESTED: 1})
 
 
+class TtpLinkKeepsItsPathOverASilenceWhileItIsListedAndNoBusier(links.LinkTest):
+    def check(self):
+        self.start_on(OLD, 1)
+        for txid, (route, list_number, taken) in enumerate([(NEW, 0, OLD), (THIRD, 1, THIRD)], 1):
+            # Short epochs forget that the link itself was on its cable.
+            self.tables.configure(epoch_shift=0)
+            self.tables.paths([route], list_number=list_number)
+            self.ack(txid)
+            self.assertEqual(self.after_silence(txid + 1), taken)
+
+
 class ReplayAfterANackDoesNotMove(links.LinkTest):
     def check(self):
         self.start_on(OLD, 1, 2, 3, 4)

@@ -6,7 +6,7 @@ from ttp_ptf.links import NEW, OLD, THIRD
 from ttp_ptf.program import Event, Kind, Routing
 from ttp_ptf.tables import AT_ONCE_US, NEVER_US
 
-CROWDED = 4
+CROWDED, SLOW = 4, 100
 LAST = 9
 
 
@@ -35,17 +35,13 @@ class CrowdedAckIsCopiedIntoAProbe(links.LinkTest):
         self.assertEqual(self.events(), {Event.PROBE_SENT: 1})
 
 
-class NoProbeGoesTooSoonOrForAPlacedLinkOrInAnotherMode(links.LinkTest):
+class NoProbeGoesTooSoonOrInAnotherMode(links.LinkTest):
     def check(self):
         _start(self)
         self.assertIsNotNone(_probe(self))
         self.tables.configure(probe_us=NEVER_US)
         self.assertIsNone(_probe(self))
         self.tables.configure(probe_us=AT_ONCE_US, routing=Routing.ECMP)
-        self.assertIsNone(_probe(self))
-        self.tables.configure(routing=Routing.ADAPTIVE)
-        self.place(OLD)
-        self.payload(LAST + 1)
         self.assertIsNone(_probe(self))
 
 
@@ -128,3 +124,38 @@ class PlacementWinsOverAClaim(links.LinkTest):
         self.answer(_probe(self))
         self.place(THIRD)
         self.assertEqual(_route_once_drained(self), THIRD)
+
+
+def _start_placed(test):
+    test.place(OLD)
+    _start(test)
+
+
+class PlacementYieldsAfterTheDwellToAFarEmptierPathAndReturnsAfterASilence(links.LinkTest):
+    def check(self):
+        _start_placed(self)
+        for dwell_us, crowding, drains in [
+            (NEVER_US, 0, False),
+            (AT_ONCE_US, 2, False),
+            (AT_ONCE_US, 1, True),
+        ]:
+            self.tables.configure(dwell_us=dwell_us)
+            self.answer(_probe(self), crowding)
+            self.assertEqual(self.ack(2, crowding=CROWDED).drain, drains)
+        self.assertEqual(_route_once_drained(self), NEW)
+        self.ack(LAST + 1)
+        self.assertEqual(self.payload(LAST + 2), NEW)
+        self.ack(LAST + 2)
+        self.assertEqual(self.after_silence(LAST + 3), OLD)
+
+
+class PlacementOnASlowCableIsLeftAtOnceAndUntilItChanges(links.LinkTest):
+    def check(self):
+        _start_placed(self)
+        self.answer(self.ack(1, crowding=SLOW).probe)
+        self.assertEqual(_route_once_drained(self), NEW)
+        self.ack(LAST + 1)
+        self.assertEqual(self.after_silence(LAST + 2), NEW)
+        self.ack(LAST + 2)
+        self.place(THIRD)
+        self.assertEqual(self.payload(LAST + 3), THIRD)

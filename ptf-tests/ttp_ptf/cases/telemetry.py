@@ -157,7 +157,7 @@ class SamplingGoesByTimeForEachTtpLinkAndCountsTheBytesBetween(base.FabricTest):
         self.assertEqual(link_bytes[1] - link_bytes[0], sum(map(len, sent)))
 
 
-class FirstFrameOnANewPathIsSampled(base.FabricTest):
+class FirstFrameOnANewPlacementIsSampled(base.FabricTest):
     def check(self):
         self.tables.configure(sample_us=NEVER_US)
         self.tables.place(ANN, FAR, 2, ROUTES[0])
