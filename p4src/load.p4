@@ -10,10 +10,15 @@ register<bit<32>>(PORTS)   cable_bytes_before;
 
 // A cable that has become slow carries so few frames that it looks empty. So one that has sent under 3/8 of
 // its rate for a whole epoch, though a frame was waiting, counts as shared with ten TTP links for a while.
+// The controller reads how often that was so. Cell 0 counts for the whole switch.
 register<time_us_t>(PORTS) cable_slow_until;
+register<bit<32>>(PORTS)   cable_frames;
+counter(PORTS, CounterType.packets) port_slow;
 const time_us_t SLOW_EPOCHS = 256;
 const bit<8> SLOW_CROWDING = 100;
 const bit<64> SLOW_LOAD = 24;
+// Of each microsecond. A port that is limited in frames, as BMv2's are, sends few bytes when it is full of ACKs.
+const bit<64> SLOW_BUSY_PS = 875000;
 
 bit<64> load_of(in bit<32> bytes, in cable_t cable) {
     return (bit<64>) bytes * (bit<64>) cable.load_per_byte >> (bit<8>) Unit.LOAD_FRACTION_BITS;
@@ -48,6 +53,8 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
         time_us_t seen;
         cable_epoch.read(seen, port);
         cable_bytes.read(bytes, port);
+        bit<32> frames;
+        cable_frames.read(frames, port);
         if (epoch != seen) {
             cable_links.read(links, port);
             cable_links_before.write(port, epoch == seen + 1 ? links : 0);
@@ -55,11 +62,16 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
             cable_links.write(port, 0);
             cable_epoch.write(port, epoch);
             if (std.deq_timedelta >> cable.epoch_shift > 1 &&
-                (epoch > seen + 1 || load_of(bytes, cable) < SLOW_LOAD)) {
+                (epoch > seen + 1 || (load_of(bytes, cable) < SLOW_LOAD &&
+                 (bit<64>) frames * (bit<64>) cable.frame_ps < SLOW_BUSY_PS << cable.epoch_shift))) {
                 cable_slow_until.write(port, epoch + SLOW_EPOCHS);
+                port_slow.count(port);
+                port_slow.count(0);
             }
             bytes = 0;
+            frames = 0;
         }
+        cable_frames.write(port, frames + 1);
         cable_bytes.write(port, bytes + std.packet_length + (bit<32>) (bit<8>) Unit.WIRE_OVERHEAD_BYTES);
 
         bool data = hdr.tag.kind == Kind.DATA;

@@ -24,7 +24,7 @@ SESSIONS = "clone sessions"
 REPLICAS = "replicas"
 RATE = "rate"
 METERS = ("learning_rate", "punt_rate", "tenant_rate")
-COUNTERS = ("port_received", "port_queued", "port_sent", "drops", "events")
+COUNTERS = ("port_received", "port_queued", "port_sent", "port_slow", "drops", "events")
 
 # The order of keys and of parameters in this package, whatever their order in the P4.
 TABLES = {

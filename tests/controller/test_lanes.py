@@ -31,7 +31,7 @@ def test_the_reports_of_all_lanes_count_for_their_pair(settings):
 
 def test_a_pair_on_lanes_is_never_placed_and_its_changing_path_raises_no_doubt(monkeypatch):
     fabric, moves = booted(), []
-    monkeypatch.setattr(fabric.controller.discovery.doubts, "moved_off", lambda *move: moves.append(move))
+    monkeypatch.setattr(fabric.controller.discovery.doubts, "failed_over", lambda *move: moves.append(move))
     traffic = permutation(fabric, 4_000_000)
     for _ in range(3):
         step_s(fabric, traffic)

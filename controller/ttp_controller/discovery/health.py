@@ -2,6 +2,7 @@
 
 A long wait in a queue only makes a cable a suspect, since INT can't see the ACKs and higher VCs that
 went first. The port's count of bytes decides: a healthy port sends at its full rate while anything waits.
+The leaves may leave a slow cable before it is sampled, so the epochs that its switch found slow count too.
 """
 
 from collections import defaultdict, deque
@@ -10,12 +11,14 @@ from dataclasses import dataclass, field
 from statistics import median_low
 from typing import NamedTuple
 
+from ttp_controller.config import End
 from ttp_controller.pipeline import Reading
 from ttp_controller.requests import Outbox
 from ttp_controller.telemetry.reports import Report
 from ttp_controller.timing import HEARTBEAT_NS, NEVER, SECOND, US
 from ttp_controller.view.network import View
 from ttp_controller.view.port import Port
+from ttp_controller.view.timeouts import SOFTWARE_FRAME_NS
 from ttpoe.wire import WIRE_OVERHEAD_BYTES, frame_bits
 
 LOST_FRAMES, LOST_SHARE = 3, 0.001
@@ -31,6 +34,9 @@ BACKLOG_SAMPLES, BACKLOG_WAITS, BACKLOG_FRAMES = 5, 3, 2
 SLOWDOWN = 1.6
 """ACKs take a tenth of a healthy cable, and IP's frames are 1.4 times as long as TTP's."""
 KEPT_READINGS = 8
+SLOW_EPOCHS = 2
+"""A port is slow if its switch has counted this many since the last reading."""
+WHOLE_SWITCH = 0
 
 
 class _Reading(NamedTuple):
@@ -74,6 +80,7 @@ class Health:
         self._view, self._outbox, self._decisions, timing = view, outbox, view.decisions, view.timing
         self._metered_ns: dict[str, int] = {}
         """When each switch was last asked what all its ports have sent."""
+        self._slow_epochs: dict[End, int] = {}
         self._records: defaultdict[Port, _Record] = defaultdict(_Record)
         self._backlogs: dict[Port, _Backlog] = {}
         self._first_hold_ns = round(
@@ -134,11 +141,34 @@ class Health:
 
     def _meter(self, switch: str, ports: Iterable[Port], asked_ns: int) -> None:
         def answered(readings: Iterable[Reading], now_ns: int) -> None:
-            for _, number, frames, sent_bytes in readings:
-                port = self._view.cabling.ports[switch, number]
-                self._sent(port, sent_bytes + WIRE_OVERHEAD_BYTES * frames, asked_ns, now_ns)
+            for counter, number, frames, sent_bytes in readings:
+                if counter == "port_slow":
+                    self._counted_slow(switch, frames)
+                else:
+                    port = self._view.cabling.ports[switch, number]
+                    self._sent(port, sent_bytes + WIRE_OVERHEAD_BYTES * frames, asked_ns, now_ns)
 
-        self._outbox.read_counters(switch, [("port_sent", port.end[1]) for port in ports], answered)
+        cells = [("port_sent", port.end[1]) for port in ports]
+        if self._view.timing.frame_ns <= SOFTWARE_FRAME_NS:  # a busy machine makes a software port slow too
+            cells.append(("port_slow", WHOLE_SWITCH))
+        self._outbox.read_counters(switch, cells, answered)
+
+    def _counted_slow(self, switch: str, total: int) -> None:
+        """Find the ports, if the count has changed. The first reading may be of long ago."""
+        earlier = self._slow_epochs.get((switch, WHOLE_SWITCH))
+        self._slow_epochs[switch, WHOLE_SWITCH] = total
+
+        def answered(readings: Iterable[Reading], now_ns: int) -> None:
+            for _, number, epochs, _ in readings:
+                port = self._view.cabling.ports[switch, number]
+                more = epochs - self._slow_epochs.get(port.end, 0)
+                self._slow_epochs[port.end] = epochs
+                if earlier is not None and more >= SLOW_EPOCHS and port.up:
+                    self._convict(port, "frames waited, while it sent at under 3/8 of its rate", now_ns)
+
+        if total != (earlier or 0):
+            cells = [("port_slow", port.end[1]) for port in self._view.cabling.ports_of[switch]]
+            self._outbox.read_counters(switch, cells, answered)
 
     def _sent(self, port: Port, sent_bytes: int, asked_ns: int, now_ns: int) -> None:
         """A reading of all that a port has put on its cable."""
@@ -154,7 +184,11 @@ class Health:
                 if max(from_ns, read_ns) < (from_ns + until_ns) / 2
             ]
             if shares and min(shares) * SLOWDOWN < 1:
-                self._convict(port, suspicion, min(shares), now_ns)
+                evidence = (
+                    f"frames waited up to {suspicion.longest_us} us,"
+                    f" while it sent at no more than {max(min(shares), 0.01):.0%} of its rate"
+                )
+                self._convict(port, evidence, now_ns)
         record.readings.append(_Reading(now_ns, sent_bytes))
 
     def release(self, port: Port, now_ns: int) -> None:
@@ -207,16 +241,12 @@ class Health:
         # Samples can miss a queue's peak, so a narrow result needs a second.
         return record.is_doubtful and (was_doubtful or slowdown >= 2 * SLOWDOWN)
 
-    def _convict(self, port: Port, backlog: _Backlog, share: float, now_ns: int) -> None:
+    def _convict(self, port: Port, evidence: str, now_ns: int) -> None:
         record = self._records[port]
         if not port.fault:
             relapsed = record.slow_until_ns and now_ns - record.slow_until_ns < self._longest_hold_ns
             record.slow_relapses = min(record.slow_relapses + 1, 16) if relapsed else 0
-            why = (
-                f"it is slow: frames waited up to {backlog.longest_us} us,"
-                f" while it sent at no more than {max(share, 0.01):.0%} of its rate"
-            )
-            self._avoid(port, "slow", record.slow_relapses, why, now_ns)
+            self._avoid(port, "slow", record.slow_relapses, f"it is slow: {evidence}", now_ns)
         # With no other path it is still in use, and stays slow for as long as it is seen to be.
         port.held_until_ns = max(port.held_until_ns, now_ns + self._first_hold_ns)
         record.slow_until_ns = port.held_until_ns
