@@ -1,6 +1,6 @@
 """Collectives against the ideal and the baselines: `python -m benchmarks.collectives --out DIR`.
 
-Runs a k=8 fat-tree in `sim` with the defaults, and prints a table for docs/benchmarks.md. Each run is kept
+Runs a k=8 fat-tree in `sim` with one lane, and prints a table for docs/benchmarks.md. Each run is kept
 in DIR, so an interrupted benchmark resumes; use a new DIR after changing the code. With root and BMv2,
 `--bmv2` adds the repeated permutation on real switches.
 """
@@ -135,7 +135,7 @@ class Runs:
         self._done = dict(map(json.loads, self._file.read_text().splitlines()))
 
     def _keys(self, settings: dict[str, Any]) -> list[str]:
-        whole = {"topology": K8, "routing": "adaptive"} | settings
+        whole = {"topology": K8, "routing": "adaptive", "lanes": 1} | settings
         return [json.dumps(whole | {"seed": seed}, sort_keys=True) for seed in self._seeds]
 
     def make(self, wanted: list[dict[str, Any]], workers: int | None) -> None:

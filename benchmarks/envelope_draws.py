@@ -171,7 +171,7 @@ def _attempt(rng: random.Random, faults: str, lanes: int | str) -> Draw:
 
 
 def draw(number: int) -> Draw:
-    """A third of the numbers have faults, and half have one lane. A draw that no command would take is made again."""
+    """A third have faults, and half have one lane. A draw that no command would take is made again."""
     rng = random.Random(number)
     faults = {0: "random", 3: "cut"}.get(number % 6, "none")
     while True:

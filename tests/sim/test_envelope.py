@@ -1,5 +1,6 @@
 """The promises of `adaptive`, away from the default fabric."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,10 @@ CASES = Path(__file__).parent / "cases"
 UNEQUAL = str(CASES / "unequal-cables.toml")
 
 
+# test_lanes.py has the cases of lanes, and half of the draws have them.
+run = partial(api.run, lanes=1)
+
+
 def events(result):
     return result.measured.details["switch_events"]
 
@@ -25,8 +30,9 @@ def stall_s(result):
     return result.measured.longest_stall_s.max()
 
 
-# Draw 335 has buffers of 8 frames, and in 81 and 93 a cut leaves only a detour.
-@pytest.mark.parametrize("number", [*range(30), 81, 93, 335])
+# Draw 335 has buffers of 8 frames, and in 81 and 93 a cut leaves only a detour. In 291 and 339 it
+# cuts a lane after the last chunk has left.
+@pytest.mark.parametrize("number", [*range(30), 81, 93, 291, 335, 339])
 def test_a_draw_from_the_envelope_keeps_every_promise(number):
     assert envelope.check(number).problems == []
 
@@ -44,58 +50,56 @@ def test_a_draw_from_the_envelope_keeps_every_promise(number):
     ],
 )
 def test_no_wait_is_taken_for_a_failure(workload, options):
-    result = api.run(workload, **options)
+    result = run(workload, **options)
     assert (result.errors, result.measured.frames.reordered, events(result)["move_failover"]) == ([], 0, 0)
 
 
 def test_faults_on_long_cables_reorder_nothing():
     topology = "fat-tree:k=4,rate=400G,delay=100us"
-    result = api.run("permutation", size="1MB", steps=2, seed=123, random_faults=6, topology=topology)
+    result = run("permutation", size="1MB", steps=2, seed=123, random_faults=6, topology=topology)
     assert (result.errors, result.measured.frames.reordered) == ([], 0)
     assert events(result)["move_failover"] > 0
 
 
 @pytest.mark.parametrize("seed", [1, 3, 4])
 def test_traffic_leaves_a_very_slow_cable_in_order_before_the_controller_can_act(seed):
-    result = api.run(CASES / "slow-cable.toml", seed=seed)
+    result = run(CASES / "slow-cable.toml", seed=seed)
     assert (result.errors, result.measured.frames.reordered) == ([], 0)
     assert result.steps[0].completion_s < result.scenario.control_delay_s
 
 
 def test_the_timeout_outlasts_the_longest_path():
-    assert api.run("permutation", topology=UNEQUAL, routing="ecmp").measured.frames.replayed == 0
+    assert run("permutation", topology=UNEQUAL, routing="ecmp").measured.frames.replayed == 0
 
 
 def test_a_receiver_that_is_away_does_not_move_a_link_back_onto_a_dead_cable():
-    result = api.run(CASES / "endless-failover.toml")
+    result = run(CASES / "endless-failover.toml")
     assert (result.errors, events(result)["move_failover"]) == ([], 1)
 
 
 def test_ports_eight_apart_both_fail_over_at_once():
-    result = api.run(CASES / "wide-leaf-failover.toml")
+    result = run(CASES / "wide-leaf-failover.toml")
     assert events(result)["move_failover"] > 0 and stall_s(result) < 8 * 8.4e-6
 
 
 def test_hpcc_reads_only_its_own_links_feedback():
-    assert api.run(CASES / "wide-leaf-hpcc.toml").labels()["alone"].goodput_bps > 80e9
+    assert run(CASES / "wide-leaf-hpcc.toml").labels()["alone"].goodput_bps > 80e9
 
 
 @pytest.mark.parametrize("cables", ["rate=100G", "rate=800G", "rate=25G,delay=20us"])
 def test_hpcc_fills_a_shared_cable_on_any_fabric(cables):
-    result = api.run(
-        "incast:bystanders=0,fan_in=4", size="32MB", cc="hpcc", topology=f"fat-tree:k=4,{cables}"
-    )
+    result = run("incast:bystanders=0,fan_in=4", size="32MB", cc="hpcc", topology=f"fat-tree:k=4,{cables}")
     assert result.steps[0].over_ideal < 1.15 and result.measured.frames.dropped == 0
 
 
 def test_trimming_causes_fewer_replays_than_dropping_even_with_no_congestion_control():
-    plain, trimmed = (api.run("incast", size="500KB", cc="fixed", trimming=on) for on in (False, True))
+    plain, trimmed = (run("incast", size="500KB", cc="fixed", trimming=on) for on in (False, True))
     assert 0 < trimmed.measured.frames.replayed < plain.measured.frames.replayed
 
 
 @pytest.mark.parametrize("cables", ["rate=400G", "rate=800G", "delay=5us"])
 def test_a_repeated_permutation_reaches_its_ideal_on_faster_and_longer_cables(cables):
-    assert api.run("permutation", steps=2, topology=f"fat-tree:k=8,{cables}").steps[1].over_ideal < 1.05
+    assert run("permutation", steps=2, topology=f"fat-tree:k=8,{cables}").steps[1].over_ideal < 1.05
 
 
 def test_a_leaf_with_half_of_its_slots_taken_tracks_all_but_a_thousandth():
@@ -108,7 +112,7 @@ def test_a_leaf_with_half_of_its_slots_taken_tracks_all_but_a_thousandth():
 
 
 def test_a_run_says_when_links_found_no_slot():
-    result = api.run("alltoall", size=1, topology="leaf-spine:leaves=1,spines=1,hosts=140")
+    result = run("alltoall", size=1, topology="leaf-spine:leaves=1,spines=1,hosts=140")
     assert result.errors == [] and any("no free slot" in note for note in result.notes)
 
 

@@ -86,6 +86,15 @@ def test_a_new_list_of_paths_under_running_lanes_reorders_nothing():
     assert result.steps[0].completion_s > 0.04
 
 
+def test_a_lane_whose_path_crawls_gets_no_more_chunks_though_its_checks_are_answered():
+    slow = {"kind": "cable_slow", "cable": "busiest", "rate": "50M", "at": "50us"}
+    faults = [{"kind": "controller_kill", "at": "0s"}, slow]
+    assert (
+        over_ideal("permutation", size="8MB", topology="leaf-spine:leaves=2,spines=2,hosts=1", faults=faults)
+        < 2
+    )
+
+
 def test_lossy_cables_cost_no_timeout_and_no_window():
     assert over_ideal("permutation", topology="fat-tree:k=4,loss=0.0003") < 1.35
 

@@ -252,7 +252,7 @@ def receive(address: int, frame: int, length: int, now_ps: int) -> int:
         leader = link_at(link.leader)
         if link.stripe != 0 and Opcode.ACK.value <= header.opcode <= Opcode.NACK_FULL.value:
             link.is_checked = False
-            if link.is_dead or leader.is_resting:
+            if link.is_barred or leader.is_resting:
                 failover.revive(nic, link, now_ps)
             stripes.collect(nic, leader, now_ps)
         if leader.closing:

@@ -10,7 +10,7 @@ from ttpoe.core import stripes
 from ttpoe.core.framing import tell
 from ttpoe.core.lanes import next_lane
 from ttpoe.core.links import control_of
-from ttpoe.core.records import NEVER, Link, Nic, State, host_at, link_at, nic_at, stripe_at
+from ttpoe.core.records import NEVER, Host, Link, Nic, State, Stripe, host_at, link_at, nic_at, stripe_at
 from ttpoe.core.sender import NONCE_MASK, go_back, stamp_now
 from ttpoe.wire import Opcode
 
@@ -21,6 +21,8 @@ _MOST_CHECKS = 24
 _MISSES = 2
 #: Or, if nothing answers, after this many: some thirty round trips.
 _UNWITNESSED_CHECKS = 7
+#: Of its turns, for a lane that has come back.
+_TRIAL_SHARE = 1 / 8
 #: A dead lane is asked after at least once in this many timeouts.
 _DEAD_TIMEOUTS = 4
 
@@ -63,11 +65,11 @@ def _rest(nic: Nic, leader: Link, now_ps: int) -> None:
 def _give_up_lane(nic: Nic, lane: Link, now_ps: int) -> None:
     leader = link_at(lane.leader)
     if not lane.is_dead:
-        lane.is_dead = True
-        leader.dead_lanes += lane.lane <= leader.lane_count
+        leader.barred_lanes += lane.lane <= leader.lane_count and not lane.is_barred
+        lane.is_dead, lane.is_barred = True, True
         leader.lane_failures += 1
         go_back(lane, lane.acked_frames)
-    if leader.dead_lanes == leader.lane_count:
+    if leader.barred_lanes == leader.lane_count:
         _rest(nic, leader, now_ps)
     stripes.rescue(nic, lane, now_ps)
 
@@ -78,26 +80,47 @@ def revive(nic: Nic, link: Link, now_ps: int) -> None:
     leader = link_at(link.leader)
     if link.is_dead:
         link.is_dead, link.check_ps = False, NEVER
-        leader.dead_lanes -= link.lane <= leader.lane_count
+    if link.is_barred and link.messages.first == 0:  # a CHECK also gets through where data only crawls
+        link.is_barred, link.weight, link.share = False, _TRIAL_SHARE, _TRIAL_SHARE
+        leader.barred_lanes -= link.lane <= leader.lane_count
     if leader.is_resting:
         leader.is_resting = False
         _leave_planes(nic, leader, now_ps)
 
 
 @kernel
-def _peer_answers(nic: Nic, lane: Link, now_ps: int) -> bool:
-    """A crowded receiver or a paused machine delays all lanes alike. If all are silent, ask on others."""
-    host, stripe = host_at(nic.host), stripe_at(lane.stripe)
+def _has_answered(host: Host, stripe: Stripe, since_ps: int) -> bool:
+    """Whether the peer has been heard, on any lane of any plane."""
     for plane in range(host.planes):
-        if stripe.leaders[plane] != 0 and now_ps - link_at(stripe.leaders[plane]).heard_ps <= nic.overdue_ps:
+        if stripe.leaders[plane] != 0 and link_at(stripe.leaders[plane]).heard_ps > since_ps:
             return True
-    for plane in range(0 if lane.is_dead else host.planes):
-        own, leader = nic_at(host.nics[plane]), link_at(stripe.leaders[plane])
-        if stripe.leaders[plane] != 0 and leader.state >= State.OPEN.value:
-            witness = link_at(next_lane(own, leader))
-            if witness.lane != 0:
-                check_path(own, witness)
     return False
+
+
+@kernel
+def _check_other_lanes(host: Host, stripe: Stripe) -> None:
+    for plane in range(host.planes):
+        nic, leader = nic_at(host.nics[plane]), link_at(stripe.leaders[plane])
+        for _ in range(2 if stripe.leaders[plane] != 0 and leader.state >= State.OPEN.value else 0):
+            other = link_at(next_lane(nic, leader))
+            if other.lane != 0:
+                check_path(nic, other)
+
+
+@kernel
+def _judge_lane(nic: Nic, lane: Link, now_ps: int) -> None:
+    """A crowded receiver or a paused machine delays all lanes alike, so a miss needs an answer on another."""
+    host, stripe = host_at(nic.host), stripe_at(lane.stripe)
+    if lane.is_checked:
+        lane.misses = min(lane.misses + _has_answered(host, stripe, lane.checked_ps), _MISSES)
+        if lane.misses == _MISSES or lane.checks >= _UNWITNESSED_CHECKS:
+            _give_up_lane(nic, lane, now_ps)
+    else:
+        lane.misses = 0
+    is_quiet = control_of(lane).rtt_s > 0 and not _has_answered(host, stripe, now_ps - nic.base_rtt_ps // 2)
+    if not lane.is_dead and (lane.is_checked or (is_quiet and lane.checks == 0)):
+        _check_other_lanes(host, stripe)
+    lane.checked_ps = now_ps
 
 
 @kernel
@@ -110,12 +133,8 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         link.check_ps = NEVER
         return
     is_lane = link.leader != record_address(link)
-    if is_lane and not link.is_checked:
-        link.misses = 0
-    elif is_lane:
-        link.misses = min(link.misses + _peer_answers(nic, link, now_ps), _MISSES)
-        if link.misses == _MISSES or link.checks >= _UNWITNESSED_CHECKS:
-            _give_up_lane(nic, link, now_ps)
+    if is_lane:
+        _judge_lane(nic, link, now_ps)
     elif link.checks >= _PROMPT_CHECKS:
         _rest(nic, link, now_ps)
     has_chunks = link.stripe != 0 and stripe_at(link.stripe).busy != 0 and not link.is_dead

@@ -58,7 +58,7 @@ def add_lane(nic: Nic, leader: Link, number: int) -> int:
 @inline
 def next_lane(nic: Nic, leader: Link) -> int:
     """The link for the next chunk. The leader serves when no lane can, since its leaf finds it a path."""
-    while leader.dead_lanes < leader.lane_count:
+    while leader.barred_lanes < leader.lane_count:
         leader.turn = leader.turn % leader.lane_count + 1
         address = links.find(nic, leader.peer_mac, leader.peer_ip, leader.vc, leader.turn)
         if address == 0 or link_at(address).leader != leader.leader:
@@ -66,7 +66,7 @@ def next_lane(nic: Nic, leader: Link) -> int:
             if address == 0:
                 break
         lane = link_at(address)
-        if not lane.is_dead:
+        if not lane.is_barred:
             lane.credit += lane.share
             if lane.credit >= 1:
                 lane.credit -= 1

@@ -226,12 +226,13 @@ class Link(Record):
     # Lanes. A link that is none is its own leader, and holds the window and the pace for all.
     lane: U8  # from 1
     is_dead: bool
+    is_barred: bool  # it gets no chunks: it is dead, or what was left on it has not gone through
     is_checked: bool  # nothing has come back since its last CHECK
     misses: U8  # CHECKs in a row
     is_resting: bool  # a leader whose plane seems to be down
     takes_chunks: bool
     lane_count: I32
-    dead_lanes: I32
+    barred_lanes: I32
     turn: I32
     leader: int
     stripe: int
@@ -281,6 +282,7 @@ class Link(Record):
     control: Annotated[Array[int], CONTROL_BYTES // 8]
     # Seldom used.
     next_lane: int
+    checked_ps: int
     loss_stamp: int
     lane_failures: int
     rewind_stamp: int

@@ -14,7 +14,7 @@ _MAX_DOUBLINGS = 4
 @inline
 def count_in_flight(link: Link) -> int:
     """Bring its leader's count up to date, and give that."""
-    leader, frames = link_at(link.leader), link.next_frame - link.acked_frames
+    leader, frames = link_at(link.leader), 0 if link.is_barred else link.next_frame - link.acked_frames
     leader.in_flight += frames - link.counted_frames
     link.counted_frames = frames
     return leader.in_flight

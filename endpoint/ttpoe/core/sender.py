@@ -323,6 +323,6 @@ def on_timeout(nic: Nic, link: Link, now_ps: int) -> None:
     link.timeouts += 1
     _forget_path(link)
     go_back(link, link.acked_frames)
-    if link.lane == 0 or link.stamp > link_at(link.leader).loss_stamp:
+    if link.lane == 0 or (link.stamp > link_at(link.leader).loss_stamp and not link.is_barred):
         control_of(link).timed_out = True
         _consult_seldom(nic, link, nic.on_loss, now_ps)
