@@ -44,9 +44,10 @@ def test_an_idle_fabric_is_not_written_to():
     assert fabric.planes[0].writes == writes
 
 
+@pytest.mark.parametrize(("lanes", "steps_to_settle"), [(1, 0), (None, 1)])
 @pytest.mark.parametrize("kind", [FaultKind.CABLE_DOWN, FaultKind.CABLE_ONE_WAY])
-def test_a_dead_cable_is_avoided_and_used_again_once_mended(kind):
-    fabric = booted()
+def test_a_dead_cable_is_avoided_and_used_again_once_mended(kind, lanes, steps_to_settle):
+    fabric = booted(lanes=lanes)
     cable = fabric.topology.fabric_cables[0]
     traffic = permutation(fabric, 200_000)
     step_s(fabric, traffic)
@@ -60,6 +61,8 @@ def test_a_dead_cable_is_avoided_and_used_again_once_mended(kind):
     cause(fabric, FaultKind.CABLE_UP, cable=cable)
     fabric.run_for(3)
     assert [port.state for port in ends_of(fabric, cable)] == ["up", "up"]
+    for _ in range(steps_to_settle):
+        step_s(fabric, traffic)
     assert step_s(fabric, traffic) < 1.1 * 32e-6
 
 

@@ -111,7 +111,7 @@ def test_metadata_that_someone_else_left_is_overwritten():
     before = {
         table: dict(entries) for table, entries in fabric.controller.reconciler.installed["leaf0"].items()
     }
-    for table, count in (("egress_ports", 7), ("own_hosts", 3), ("leaf_settings", 11)):
+    for table, count in (("egress_ports", 8), ("own_hosts", 3), ("leaf_settings", 11)):
         for key, (action, params) in before[table].items():
             value = with_metadata(
                 action, params[: None if table == "leaf_settings" else count], b"\x01" + chance.randbytes(9)
