@@ -41,6 +41,10 @@ control Acknowledge(inout headers_t hdr, in link_t link, in bit<8> flags, in set
             if (flags & PLACED != 0 && hdr.tag.crowding == 0) {
                 link_moved_us.write(link.slot, now_us);  // its dwell counts only time in company
             }
+            // The controller may have meant it to share, as in an incast, and probes cost others a little.
+            if (flags & PLACED != 0 && hdr.tag.crowding < SLOW_CROWDING) {
+                interval_us = interval_us << 2;
+            }
         }
         if (probe_kind != Kind.PLAIN) {
             time_us_t probed_us;
@@ -73,8 +77,10 @@ control WeighProbe(in tag_t tag, in route_t probed, in link_t link, in bit<8> fl
             if (probed == held_down) {
                 link_held_down.write(link.slot, 0);
             } else if (held_down == 0 && target == 0 && probed != route &&
-                       (bit<9>) tag.crowding * 2 < (bit<9>) crowding && (has_dwelt || crowding >= SLOW_CROWDING)) {
-                // A placement yields, but only to a far better path. Brief company may be on its way out.
+                       (bit<9>) tag.crowding * 2 < (bit<9>) crowding &&
+                       (crowding >= SLOW_CROWDING || (has_dwelt && tag.crowding == 0))) {
+                // A placement yields, but only to a free path: the controller may have spared a TTP link on
+                // another. Brief company may be on its way out.
                 link_given_up.write(link.slot, route);
                 link_flags.write(link.slot, flags & ~PLACED | (crowding >= SLOW_CROWDING ? SHUNS : 0));
                 link_target.write(link.slot, probed);

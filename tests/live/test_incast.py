@@ -36,12 +36,13 @@ def test_a_step_lasts_seconds_and_has_bystanders_where_there_is_room(
     assert 2.9 < flows.size_bytes[to_victim].sum() / 1024 / frames_per_s <= 12
 
 
-def test_on_composes_fabric_the_controller_frees_the_bystander():
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_on_composes_fabric_the_controller_frees_the_bystander(seed):
     topology = slow(COMPOSE, 20)
     workload, *options = traffic_arguments(topology, False)
     assert "--lanes=1" in options
     measured = api.run(
-        workload, topology=topology, counting="packets", steps=2, pause="1.5s", lanes=1
+        workload, topology=topology, counting="packets", steps=3, pause="1.5s", lanes=1, seed=seed
     ).measured
     assert any(event.kind == "plan" and "moving 0" not in event.text for event in measured.events)
     assert measured.end_s[-1, -1] - measured.start_s[-1, -1] < 1.05 * 200 / 20

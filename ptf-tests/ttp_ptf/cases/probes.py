@@ -131,13 +131,13 @@ def _start_placed(test):
     _start(test)
 
 
-class PlacementYieldsAfterTheDwellToAFarEmptierPathAndReturnsAfterASilence(links.LinkTest):
+class PlacementYieldsAfterTheDwellToAFreePathAndReturnsAfterASilence(links.LinkTest):
     def check(self):
         _start_placed(self)
         for dwell_us, crowding, drains in [
             (NEVER_US, 0, False),
-            (AT_ONCE_US, 2, False),
-            (AT_ONCE_US, 1, True),
+            (AT_ONCE_US, 1, False),
+            (AT_ONCE_US, 0, True),
         ]:
             self.tables.configure(dwell_us=dwell_us)
             self.answer(_probe(self), crowding)
