@@ -8,7 +8,7 @@ from ttp_native.jit import inline, kernel
 from ttp_native.memory import record_address
 from ttpoe.core import stripes
 from ttpoe.core.framing import tell
-from ttpoe.core.lanes import next_lane
+from ttpoe.core.lanes import lane_in_turn
 from ttpoe.core.links import control_of
 from ttpoe.core.records import NEVER, Host, Link, Nic, State, Stripe, host_at, link_at, nic_at, stripe_at
 from ttpoe.core.sender import NONCE_MASK, go_back, stamp_now
@@ -98,13 +98,19 @@ def _has_answered(host: Host, stripe: Stripe, since_ps: int) -> bool:
 
 
 @kernel
-def _check_other_lanes(host: Host, stripe: Stripe) -> None:
+def _check_other_lanes(host: Host, stripe: Stripe, lane: Link) -> None:
+    """Two in each plane, of those that are not being checked anyway."""
     for plane in range(host.planes):
-        nic, leader = nic_at(host.nics[plane]), link_at(stripe.leaders[plane])
-        for _ in range(2 if stripe.leaders[plane] != 0 and leader.state >= State.OPEN.value else 0):
-            other = link_at(next_lane(nic, leader))
-            if other.lane != 0:
+        nic, leader, wanted = nic_at(host.nics[plane]), link_at(stripe.leaders[plane]), 2
+        is_open = stripe.leaders[plane] != 0 and leader.state >= State.OPEN.value
+        for _ in range(leader.lane_count if is_open else 0):
+            address = lane_in_turn(nic, leader)
+            other = link_at(address)
+            if address not in (0, record_address(lane)) and not (other.is_barred or other.is_checked):
                 check_path(nic, other)
+                wanted -= 1
+                if wanted == 0:
+                    break
 
 
 @kernel
@@ -119,7 +125,7 @@ def _judge_lane(nic: Nic, lane: Link, now_ps: int) -> None:
         lane.misses = 0
     is_quiet = control_of(lane).rtt_s > 0 and not _has_answered(host, stripe, now_ps - nic.base_rtt_ps // 2)
     if not lane.is_dead and (lane.is_checked or (is_quiet and lane.checks == 0)):
-        _check_other_lanes(host, stripe)
+        _check_other_lanes(host, stripe, lane)
     lane.checked_ps = now_ps
 
 

@@ -56,15 +56,22 @@ def add_lane(nic: Nic, leader: Link, number: int) -> int:
 
 
 @inline
+def lane_in_turn(nic: Nic, leader: Link) -> int:
+    """The lane after the last one that had a turn, whatever its share. It is 0 if there is no room for it."""
+    leader.turn = leader.turn % leader.lane_count + 1
+    address = links.find(nic, leader.peer_mac, leader.peer_ip, leader.vc, leader.turn)
+    if address == 0 or link_at(address).leader != leader.leader:
+        address = add_lane(nic, leader, leader.turn)
+    return address
+
+
+@inline
 def next_lane(nic: Nic, leader: Link) -> int:
     """The link for the next chunk. The leader serves when no lane can, since its leaf finds it a path."""
     while leader.barred_lanes < leader.lane_count:
-        leader.turn = leader.turn % leader.lane_count + 1
-        address = links.find(nic, leader.peer_mac, leader.peer_ip, leader.vc, leader.turn)
-        if address == 0 or link_at(address).leader != leader.leader:
-            address = add_lane(nic, leader, leader.turn)
-            if address == 0:
-                break
+        address = lane_in_turn(nic, leader)
+        if address == 0:
+            break
         lane = link_at(address)
         if not lane.is_barred:
             lane.credit += lane.share
