@@ -133,7 +133,8 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
             LinksOnCable.apply(candidates.route[7:0], now_us >> settings.epoch_shift, on_route);
             LinksOnCable.apply(candidates.alternate[7:0], now_us >> settings.epoch_shift, on_alternate);
             // Steps repeat, so the path that it found is worth keeping, unless that is stale or busier.
-            if (listed != 1w1 ++ candidates.list_number || on_own > on_route || on_own > on_alternate) {
+            if (route == 0 || listed != 1w1 ++ candidates.list_number ||
+                on_own > on_route || on_own > on_alternate) {
                 route = on_alternate < on_route ? candidates.alternate : candidates.route;
                 link_list.write(link.slot, 1w1 ++ candidates.list_number);
             }

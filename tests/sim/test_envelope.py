@@ -31,8 +31,8 @@ def stall_s(result):
 
 
 # Draw 335 has buffers of 8 frames, and in 81 and 93 a cut leaves only a detour. In 291 and 339 it
-# cuts a lane after the last chunk has left.
-@pytest.mark.parametrize("number", [*range(30), 81, 93, 291, 335, 339])
+# cuts a lane after the last chunk has left, and in the last two it cuts the lane that has most of the turns.
+@pytest.mark.parametrize("number", [*range(30), 81, 93, 291, 335, 339, 100263, 100575])
 def test_a_draw_from_the_envelope_keeps_every_promise(number):
     assert envelope.check(number).problems == []
 
