@@ -9,7 +9,7 @@ from scapy.utils import RawPcapReader
 from ttp_ptf import base, frames
 from ttp_ptf.frames import Out
 from ttp_ptf.layout import ANN, FAR, UPLINKS
-from ttp_ptf.program import Congestion
+from ttp_ptf.program import Congestion, Kind
 from ttpoe.layers import TTP
 
 UPLINK = UPLINKS[0]
@@ -43,7 +43,8 @@ class CapturedFramesCrossUnchangedButForCongestionBits(base.FabricTest):
 
     def _cross(self, src, dst, sent):
         self._attach(near=src, far=dst)
-        on_cable = self.send(ANN.port, *sent)
+        # A replay of Tesla's module also makes its leaf probe the path.
+        on_cable = [out for out in self.send(ANN.port, *sent) if out.tag.kind != Kind.PROBE]
         self._attach(near=dst, far=src)
         delivered = self.send(UPLINK, *(out.data for out in on_cable))
         self.assertCountEqual(
