@@ -37,14 +37,9 @@ control Acknowledge(inout headers_t hdr, in link_t link, in bit<8> flags, in set
             probe_route = target;
         } else {
             link_crowding.write(link.slot, hdr.tag.crowding);
-            probe_kind = hdr.tag.crowding != 0 ? Kind.PROBE : Kind.PLAIN;
-            if (flags & PLACED != 0 && hdr.tag.crowding == 0) {
-                link_moved_us.write(link.slot, now_us);  // its dwell counts only time in company
-            }
-            // The controller may have meant it to share, as in an incast, and probes cost others a little.
-            if (flags & PLACED != 0 && hdr.tag.crowding < SLOW_CROWDING) {
-                interval_us = interval_us << 2;
-            }
+            // The controller may have meant a placed link to share, as in an incast.
+            bool is_worth_leaving = flags & PLACED != 0 ? hdr.tag.crowding == SLOW_CROWDING : hdr.tag.crowding != 0;
+            probe_kind = is_worth_leaving ? Kind.PROBE : Kind.PLAIN;
         }
         if (probe_kind != Kind.PLAIN) {
             time_us_t probed_us;
@@ -67,22 +62,17 @@ control WeighProbe(in tag_t tag, in route_t probed, in link_t link, in bit<8> fl
         link_route.read(route, link.slot);
         link_target.read(target, link.slot);
         link_crowding.read(crowding, link.slot);
-        time_us_t moved_us;
-        link_moved_us.read(moved_us, link.slot);
-        bool has_dwelt = now_us - moved_us > settings.dwell_us;
 
         if (flags & PLACED != 0) {
             route_t held_down;
             link_held_down.read(held_down, link.slot);
             if (probed == held_down) {
                 link_held_down.write(link.slot, 0);
-            } else if (held_down == 0 && target == 0 && probed != route &&
-                       (bit<9>) tag.crowding * 2 < (bit<9>) crowding &&
-                       (crowding >= SLOW_CROWDING || (has_dwelt && tag.crowding == 0))) {
-                // A placement yields, but only to a free path: the controller may have spared a TTP link on
-                // another. Brief company may be on its way out.
+            } else if (held_down == 0 && target == 0 && probed != route && crowding == SLOW_CROWDING &&
+                       tag.crowding < SLOW_CROWDING / 2) {
+                // A placement yields to a slow cable, which the controller has yet to find.
                 link_given_up.write(link.slot, route);
-                link_flags.write(link.slot, flags & ~PLACED | (crowding >= SLOW_CROWDING ? SHUNS : 0));
+                link_flags.write(link.slot, flags & ~PLACED);
                 link_target.write(link.slot, probed);
                 link_probed_us.write(link.slot, 0);
             }
@@ -95,8 +85,10 @@ control WeighProbe(in tag_t tag, in route_t probed, in link_t link, in bit<8> fl
             // They are rare, so that two TTP links seldom dodge each other at once.
             bit<8> chance;
             random(chance, 0, 255);
-            if (tag.crowding < crowding ||
-                (tag.crowding == crowding && chance < settings.sideways_chance && has_dwelt)) {
+            time_us_t moved_us;
+            link_moved_us.read(moved_us, link.slot);
+            if (tag.crowding < crowding || (tag.crowding == crowding && chance < settings.sideways_chance &&
+                                            now_us - moved_us > settings.dwell_us)) {
                 link_target.write(link.slot, probed);
                 link_probed_us.write(link.slot, 0);
             }

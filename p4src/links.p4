@@ -34,7 +34,6 @@ const bit<8> PLACED    = 0x08;  // it follows its placement
 const bit<8> INHERITED = 0x10;  // it may have frames in flight on its hashed path
 const bit<8> CHECKED   = 0x20;  // nothing has come back by its path since a CHECK took it
 const bit<8> SUSPECT   = 0x40;  // and a later CHECK has been sent by other paths
-const bit<8> SHUNS     = 0x80;  // it gave up its placement for a slow cable, so a pause doesn't take it back
 
 struct search_t {
     bit<40> identity;

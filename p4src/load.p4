@@ -9,13 +9,13 @@ register<bit<32>>(PORTS)   cable_bytes;
 register<bit<32>>(PORTS)   cable_bytes_before;
 
 // A cable that has become slow carries so few frames that it looks empty. So one that has sent under 3/8 of
-// its rate for a whole epoch, though a frame was waiting, counts as shared with ten TTP links for a while.
+// its rate for a whole epoch, though a frame was waiting, gives a crowding of its own for a while.
 // The controller reads how often that was so. Cell 0 counts for the whole switch.
 register<time_us_t>(PORTS) cable_slow_until;
 register<bit<32>>(PORTS)   cable_frames;
 counter(PORTS, CounterType.packets) port_slow;
 const time_us_t SLOW_EPOCHS = 256;
-const bit<8> SLOW_CROWDING = 100;
+const bit<8> SLOW_CROWDING = 254;  // no count of TTP links gives this
 const bit<64> SLOW_LOAD = 24;
 // Of each microsecond. A port that is limited in frames, as BMv2's are, sends few bytes when it is full of ACKs.
 const bit<64> SLOW_BUSY_PS = 875000;
@@ -91,7 +91,10 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
                     others = others + (others + 1) * cable.slowness;
                     others = others < 9 ? others : 9;
                 }
-                hdr.tag.crowding = hdr.tag.crowding |+| (others > 15 ? 255 : others * others);
+                bit<8> sum = hdr.tag.crowding |+| (others > 15 ? 255 : others * others);
+                if (hdr.tag.crowding != SLOW_CROWDING) {
+                    hdr.tag.crowding = sum == SLOW_CROWDING ? sum - 1 : sum;
+                }
             }
             if (std.deq_qdepth >= cable.queued_frames) {
                 hdr.tag.queued = 1;
@@ -99,7 +102,7 @@ control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std
             time_us_t slow_until;
             cable_slow_until.read(slow_until, port);
             if (epoch < slow_until) {
-                hdr.tag.crowding = hdr.tag.crowding |+| SLOW_CROWDING;
+                hdr.tag.crowding = SLOW_CROWDING;
                 hdr.tag.queued = 1;
             }
         }

@@ -52,7 +52,7 @@ control FindReplay(in bit<32> id, in link_t link, in bit<8> flags, out bool repl
 control Remember(in ttp_t ttp, in link_t link, in history_t history, in route_t route, in bool placed,
                  in time_us_t now_us, out bool goes_back) {
     apply {
-        bit<8> flags = KNOWS_IDS | (placed ? PLACED : history.flags & SHUNS);
+        bit<8> flags = KNOWS_IDS | (placed ? PLACED : 0);
         if (is_stamp(ttp, ttp.rxid)) {
             goes_back = false;
             flags = flags | SENT_ONCE;
@@ -106,9 +106,8 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         if (held_down != placement) {
             held_down = 0;
         }
-        // A link takes up its placement again when that changes, when it is there anyway, or after a pause.
-        if (given_up != 0 && (given_up != placement || (route == placement && target == 0) ||
-                              (history.rested && history.flags & SHUNS == 0))) {
+        // A link takes up its placement again when that changes, or when it is there anyway.
+        if (given_up != 0 && (given_up != placement || (route == placement && target == 0))) {
             given_up = 0;
             link_given_up.write(link.slot, 0);
         }

@@ -20,6 +20,8 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrin
 
 _I32, _I64, _BYTES = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 _INT = numba.int64
+#: Without it, Linux refuses to fork a process whose untouched arrays add up to more than its memory.
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 _HUGE_PAGE_BYTES = 2 << 20
 
 
@@ -88,7 +90,7 @@ def record(**fields: DTypeLike) -> np.dtype[np.void]:
 def allocate(dtype: DTypeLike, count: int = 1) -> NDArray[Any]:
     """Zeroed, page-aligned memory that costs nothing until it is touched. Keep it while it is used."""
     size = max(1, np.dtype(dtype).itemsize * count)
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype, count)
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), dtype, count)
 
 
 def advise_pages(array: NDArray[Any], is_dense: bool) -> None:

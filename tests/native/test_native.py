@@ -75,3 +75,9 @@ def test_editing_a_constant_two_imports_away_renews_the_cached_code(tmp_path):
         environment = os.environ | {"TTPFABRIC_CACHE": str(tmp_path / "cache")}
         printed.append(subprocess.check_output([sys.executable, "-B", tmp_path / "main.py"], env=environment))
     assert printed == [b"1 0\n", b"1 1\n", b"2 0\n"]
+
+
+def test_a_process_with_more_untouched_arrays_than_memory_can_still_fork():
+    total_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    arrays = [memory.allocate(np.uint8, total_bytes // 2) for _ in range(8)]
+    assert subprocess.run(["true"], preexec_fn=arrays.clear).returncode == 0

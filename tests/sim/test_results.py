@@ -108,7 +108,7 @@ def test_frames_in_use_do_not_grow_with_a_flow():
     assert 100 < used[0] <= used[1] < 1.5 * used[0]
 
 
-@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.parametrize("seed", range(1, 9))
 def test_once_the_controller_has_acted_bystanders_and_incast_both_fill_their_cables(seed):
     result = api.run("incast", steps=3, seed=seed, lanes=1)
     lone_bps = (

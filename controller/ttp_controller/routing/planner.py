@@ -182,7 +182,7 @@ class Planner:
                 fixed = self.placements if self._recalled else done
                 why = f"job {job} declared them for phase {number}"
                 if not self._place(beside | phase, fixed, why, now_ns) and beside:
-                    # They may never meet, and the leaves can dodge when they do.
+                    # They may never meet.
                     self._place(phase, fixed, f"{why}, and there is no room beside other jobs", now_ns)
                 done |= dict.fromkeys(phase)
                 self.job_of |= dict.fromkeys(phase, job)

@@ -62,7 +62,7 @@ class CableThatLeavesAFrameWaitingForWholeEpochsCountsAsCrowded(base.FabricTest)
         self.tables.cable(OUT, epoch_shift=14)
         self.assertEqual(_crowding(self, ANN), 0)
         self.through_queue(IN, OUT, [tagged(frames.payload(ANN, FAR), Kind.DATA, [OUT])])
-        self.assertEqual(_crowding(self, ANN, Kind.PROBE), 100)
+        self.assertEqual(_crowding(self, ANN, Kind.PROBE), 254)
 
 
 class LoadCountsTheWireBytesOfTheLastEpoch(base.FabricTest):

@@ -6,7 +6,7 @@ from ttp_ptf.links import NEW, OLD, THIRD
 from ttp_ptf.program import Event, Kind, Routing
 from ttp_ptf.tables import AT_ONCE_US, NEVER_US
 
-CROWDED, SLOW = 4, 100
+CROWDED, SLOW = 4, 254
 LAST = 9
 
 
@@ -131,22 +131,12 @@ def _start_placed(test):
     _start(test)
 
 
-class PlacementYieldsAfterTheDwellToAFreePathAndReturnsAfterASilence(links.LinkTest):
+class PlacedTtpLinkPutsUpWithCompany(links.LinkTest):
     def check(self):
         _start_placed(self)
-        for dwell_us, crowding, drains in [
-            (NEVER_US, 0, False),
-            (AT_ONCE_US, 1, False),
-            (AT_ONCE_US, 0, True),
-        ]:
-            self.tables.configure(dwell_us=dwell_us)
-            self.answer(_probe(self), crowding)
-            self.assertEqual(self.ack(2, crowding=CROWDED).drain, drains)
-        self.assertEqual(_route_once_drained(self), NEW)
-        self.ack(LAST + 1)
-        self.assertEqual(self.payload(LAST + 2), NEW)
-        self.ack(LAST + 2)
-        self.assertEqual(self.after_silence(LAST + 3), OLD)
+        self.tables.configure(dwell_us=AT_ONCE_US)
+        self.assertIsNone(_probe(self))
+        self.assertEqual(_route_once_drained(self), OLD)
 
 
 class PlacementOnASlowCableIsLeftAtOnceAndUntilItChanges(links.LinkTest):
