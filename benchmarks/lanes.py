@@ -1,6 +1,6 @@
 """What lanes reach with no warning: the first step in `sim`, nothing declared, all defaults.
 
-python -m benchmarks.lanes --sizes WebSearch_distribution.txt
+python -m benchmarks.lanes --sizes WebSearch_distribution.txt --background AliStorage2019.txt
 """
 
 import argparse
@@ -136,11 +136,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="the rows whose titles have one of these")
     parser.add_argument("--workers", type=int, help="by default, one a core")
     parser.add_argument("--sizes", default="web-search", help="a file with the measured web-search sizes")
+    parser.add_argument("--background", help="a file with the sizes of the flows beside the two jobs")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.seeds)
     with ProcessPoolExecutor(options.workers) as pool:
         for row in (row for row in ROWS if any(part in row.title for part in options.only)):
-            given = {"lanes": options.lanes} | ({"sizes": options.sizes} if row.workload == "poisson" else {})
+            sizes = {"poisson": options.sizes, TWO_JOBS: options.background}.get(row.workload)
+            given = {"lanes": options.lanes} | ({"sizes": sizes} if sizes else {})
             runs = [pool.submit(measure, row, seed, given) for seed in seeds]
             for figure, values in zip(
                 row.figures, zip(*(run.result() for run in runs), strict=True), strict=True

@@ -91,7 +91,7 @@ def test_a_late_leaf_gives_no_hosts_address_away():
 @pytest.mark.parametrize("share", [0.25, 0.05])
 def test_a_slow_cable_is_named_avoided_and_used_again(share):
     fabric = booted(lanes=1)
-    ledger, cable = Ledger(fabric.controller), fabric.topology.fabric_cables[3]
+    cable = fabric.topology.fabric_cables[3]
     traffic = permutation(fabric, 4_000_000)
     step_s(fabric, traffic)
     healthy_s = step_s(fabric, traffic)
@@ -102,13 +102,21 @@ def test_a_slow_cable_is_named_avoided_and_used_again(share):
     blamed = {port for port in view.cabling.ports.values() if port.peer and port.state != "up"}
     assert blamed and blamed <= set(ends_of(fabric, cable))
     assert {port.state for port in blamed} == {"slow"}
-    (job,) = queries.blame_jobs(fabric.controller, ledger, None, -1, now_ns(fabric))["jobs"]
-    if share < 0.25:  # blame rests on samples, and links leave a less slow cable before one is taken
-        assert job["cables"][0]["cable"] in [port.name for port in ends_of(fabric, cable)]
     assert step_s(fabric, traffic) < 2.5 * healthy_s  # two flows now share an uplink
     cause(fabric, FaultKind.CABLE_UP, cable=cable)
     fabric.run_for(1)
     assert {port.state for port in blamed} == {"up"}
+
+
+@pytest.mark.parametrize("share", [0.25, 0.05])
+def test_blame_names_a_slow_cable_that_traffic_stays_on(share):
+    fabric = booted(lanes=1, routing="ecmp")
+    ledger, cable = Ledger(fabric.controller), fabric.topology.fabric_cables[3]
+    traffic = permutation(fabric, 4_000_000)
+    cause(fabric, FaultKind.CABLE_SLOW, cable=cable, rate_bps=round(share * 100e9))
+    step_s(fabric, traffic)
+    (job,) = queries.blame_jobs(fabric.controller, ledger, None, -1, now_ns(fabric))["jobs"]
+    assert job["cables"][0]["cable"] in [port.name for port in ends_of(fabric, cable)]
 
 
 @pytest.mark.parametrize("avoided", ["drained", "lossy"])
