@@ -20,6 +20,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
 from ttp_native import cache
+from ttp_native.compiler import Kernel, KernelCompiler, ProgramCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,19 +28,20 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^(?:from|import) (ttp[\w.]+)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, is_inline: bool = False) -> F:
     """Compile a function that only other compiled functions call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"nopython": True, "no_cpython_wrapper": True, "forceinline": is_inline, **_OPTIONS}
+    return cast(F, Kernel(function, targetoptions=options, pipeline_class=KernelCompiler))
 
 
 def inline(function: F) -> F:
     """A kernel that is always expanded in its callers."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return kernel(function, is_inline=True)
 
 
 def entry_point(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=ProgramCompiler, **_OPTIONS)(function)
     dispatcher._cache = _CodeCache(function)
     return cast(F, dispatcher)
 
@@ -55,7 +57,8 @@ def record_callback(function: Callable[[Any], None], dtype: Any) -> Any:
 
 
 def _c_function(function: Any, arguments: tuple[Any, ...], result: Any) -> Any:
-    compiled: Any = CFunc(function, (arguments, result), {}, {"_nrt": False, "error_model": "numpy"})
+    options = {"_nrt": False, "error_model": "numpy"}
+    compiled: Any = CFunc(function, (arguments, result), {}, options, ProgramCompiler)
     compiled._cache = _CodeCache(function)
     compiled.compile()
     return compiled
@@ -83,7 +86,7 @@ class _CodeCache(NullCache):  # type: ignore[misc]
 
     def _name(self, signature: Any, codegen: Any) -> str:
         function, code = self._function, self._function.__code__
-        place = function.__module__, function.__qualname__, code.co_filename, code.co_firstlineno
+        place = function.__module__, function.__qualname__, code.co_firstlineno
         compiler = sys.version, numba.__version__, llvmlite.__version__, codegen.magic_tuple()
         closure = dumps([cell.cell_contents for cell in function.__closure__ or ()])
         facts = repr((place, compiler, signature)).encode()
