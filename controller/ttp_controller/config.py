@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ttp_input.parameters import Spec
 from ttpoe.wire import PAYLOAD_BYTES, frame_bits
 
 ROUTINGS = ("adaptive", "ecmp", "wcmp", "flowlet", "spray")
@@ -49,7 +50,7 @@ class Tenant:
 @dataclass(frozen=True)
 class Options:
     routing: str = "adaptive"
-    """One of ROUTINGS, or the path of a Python file with a `place` function."""
+    """One of ROUTINGS, or the path of a Python file with a `place` function, and its `:KEY=VALUE,...`."""
     seed: int = 1
     """Of the ECMP hash."""
     flowlet_gap_frames: int = 45
@@ -64,7 +65,7 @@ class Options:
     """Never trusted with tags, whatever seems to be behind them. Nor are the tenants' ports."""
 
     def __post_init__(self) -> None:
-        if self.routing not in ROUTINGS and not self.routing.endswith(".py"):
+        if self.routing not in ROUTINGS and not Spec.of(self.routing).is_file:
             raise ConfigError(f"unknown routing {self.routing!r}: use {', '.join(ROUTINGS)} or a .py file")
         if self.ecn_frames is not None and not 0 <= self.ecn_frames[0] <= self.ecn_frames[1] < 2**19:
             raise ConfigError(f"ecn_frames must be a low and a high count of frames, not {self.ecn_frames}")

@@ -78,6 +78,11 @@ class Table:
     def _placed(self, error: InputError, key: str | None) -> InputError:
         return error if error.path else self.error(f"{key}: {error.cause}" if key else error.cause, key)
 
+    def changed(self, values: Mapping[str, Any]) -> Table:
+        """The same table, with these values in place of its own."""
+        own = {self._spelling[key]: value for key, value in self.values.items() if key not in values}
+        return Table({**own, **values}, self._source, self._keys)
+
     def allow(self, known: Iterable[str]) -> None:
         known = list(known)
         for key in self.values:

@@ -1,8 +1,10 @@
 """A topology from whatever a user names: a spec string, or a file of any format that we read."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ttp_input.errors import InputError, unknown
 from ttp_input.table import MAX_TOML_BYTES, Table, read_toml, split_spec
@@ -12,15 +14,24 @@ from ttp_topologies.htsim import read_topo
 from ttp_topologies.ns3 import read_ns3_topology
 from ttp_topologies.recognition import TOPOLOGIES, Format, recognise
 
+_NO_CHANGES: Mapping[str, Any] = {}
 
-def load(spec: str | Path, seed: int = 1, folder: Path = Path()) -> Topology:
-    """`seed` picks the cables that `missing` leaves out. A relative path starts at `folder`."""
+
+def load(
+    spec: str | Path, seed: int = 1, folder: Path = Path(), changes: Mapping[str, Any] = _NO_CHANGES
+) -> Topology:
+    """`seed` picks the cables that `missing` leaves out. A relative path starts at `folder`.
+
+    `changes` replace the values of its keys.
+    """
     if path := named_file(spec, KINDS, folder):
-        return _read(path, seed)
+        return _read(path, seed, changes)
     kind, values = split_spec(str(spec))
     if kind not in KINDS[:-1]:
         raise InputError(unknown("topology", kind, KINDS[:-1]))
-    return describe(Table({**values, "kind": kind}), str(spec), seed)
+    values |= changes
+    name = f"{kind}:{','.join(f'{key}={value}' for key, value in values.items())}" if changes else str(spec)
+    return describe(Table({**values, "kind": kind}), name, seed)
 
 
 def named_file(spec: str | Path, kinds: tuple[str, ...], folder: Path = Path()) -> Path | None:
@@ -33,9 +44,11 @@ def named_file(spec: str | Path, kinds: tuple[str, ...], folder: Path = Path()) 
     return path if is_file else None
 
 
-def _read(path: Path, seed: int) -> Topology:
+def _read(path: Path, seed: int, changes: Mapping[str, Any]) -> Topology:
     if path.suffix.lower() == ".toml":
-        return describe(read_toml(path), path.name, seed)
+        return describe(read_toml(path).changed(changes), path.name, seed)
+    if changes:
+        raise InputError("only a topology in TOML has keys that can be changed", path)
     found, text, notes = recognise(path, TOPOLOGIES, MAX_TOML_BYTES)
     topology = read_ns3_topology(path, text) if found == Format.NS3_TOPOLOGY else read_topo(path, text)
     return replace(topology, notes=notes + topology.notes)

@@ -32,6 +32,10 @@ class Demand(NamedTuple):
     route: Route | None = None
     fixed: bool = False
     """Keep `route` for as long as it is valid."""
+    sender: str = ""
+    """The hosts' names. `source` and `destination` are their leaves."""
+    receiver: str = ""
+    vc: int = 0
 
 
 class _Cable(NamedTuple):

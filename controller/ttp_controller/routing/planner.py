@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ttp_controller.config import End
+from ttp_controller.names import host_name
 from ttp_controller.placement import Demand, Fabric, Route, estimate_demands, measure
 from ttp_controller.routing.jobs import Job, Jobs, Transfer
 from ttp_controller.telemetry.reports import LinkKey
@@ -277,7 +278,8 @@ class Planner:
                 is_fixed = key in fixed and route is not None
                 if route is None and key in links:
                     route = links[key].route
-                demands[key] = Demand(source, destination, rate_bps, route, is_fixed)
+                names = host_name(key.src), host_name(key.dst)
+                demands[key] = Demand(source, destination, rate_bps, route, is_fixed, *names, key.vc)
         return demands
 
     def _planned(self, key: LinkKey) -> Route | None:

@@ -1,10 +1,11 @@
 """The user's own policy: a file with `place(fabric, demands)`, `entries(network, switch)` or both."""
 
 import inspect
-import runpy
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import MappingProxyType
+from pathlib import Path
+from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 from ttp_controller import placement
@@ -12,6 +13,7 @@ from ttp_controller.config import ROUTINGS, ConfigError, PortSpec
 from ttp_controller.names import host_name
 from ttp_controller.placement import Demand, Fabric, Route
 from ttp_controller.view.network import View
+from ttp_input.parameters import Spec, with_values
 
 
 class Host(NamedTuple):
@@ -54,8 +56,8 @@ class Policy:
     """The built-in one, or a file's. The file's mistakes are raised as ConfigError, with their line."""
 
     def __init__(self, routing: str) -> None:
-        self._path = routing
-        names = {} if routing in ROUTINGS else self._run()
+        self._path, values = Spec.of(routing)
+        names = {} if routing in ROUTINGS else self._run(values)
         self._place: Callable[..., Any] | None = names.get("place")
         self._entries: Callable[..., Any] | None = names.get("entries")
         if routing not in ROUTINGS and not (self._place or self._entries):
@@ -96,9 +98,13 @@ class Policy:
         except Exception as error:
             raise self._located(error, f":{line}") from error
 
-    def _run(self) -> dict[str, Any]:
+    def _run(self, values: Mapping[str, str]) -> dict[str, Any]:
+        module = sys.modules["ttp_user_policy"] = ModuleType("ttp_user_policy")
+        module.__file__ = self._path
         try:
-            return {name: value for name, value in runpy.run_path(self._path).items() if callable(value)}
+            program = with_values(Path(self._path).read_bytes(), self._path, values)
+            exec(compile(program, self._path, "exec"), vars(module))
+            return {name: value for name, value in vars(module).items() if callable(value)}
         except OSError as error:
             raise ConfigError(f"{self._path}: {error.strerror}") from error
         except Exception as error:

@@ -16,7 +16,7 @@ class Link(LinkView):
 
 STATE = tuple(Link.__annotations__)
 
-GAIN = 1 / 256
+G = 1 / 256  # the gain of alpha
 FAST_RECOVERY_STEPS = 5
 ADDITIVE_STEP = 0.001  # 40 Mb/s of 40 Gb/s
 HYPER_STEP = 0.01
@@ -32,7 +32,7 @@ def _cut(link: Link) -> None:
     if link.now_s - link.cut_s >= CUT_INTERVAL * link.round_s:
         link.target = link.rate
         link.rate = max(link.rate * (1 - link.alpha / 2), MIN_RATE)
-        link.alpha += GAIN * (1 - link.alpha)
+        link.alpha += G * (1 - link.alpha)
         link.cut_s = link.timer_s = link.now_s
         link.timer_stage = link.frame_stage = link.frames = 0.0
 
@@ -58,9 +58,10 @@ def on_start(link: Link) -> None:
 def on_ack(link: Link) -> None:
     link.window = link.full_window
     # The timer's steps since the last ACK are taken now.
-    while link.now_s - link.timer_s >= TIMER_PERIOD * link.round_s:
-        link.timer_s += TIMER_PERIOD * link.round_s
-        link.alpha *= 1 - GAIN
+    period_s = max(TIMER_PERIOD * link.round_s, link.frame_s)
+    while link.now_s - link.timer_s >= period_s:
+        link.timer_s += period_s
+        link.alpha *= 1 - G
         link.timer_stage += 1
         _increase(link)
     link.frames += link.acked

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from ttp_input.errors import InputError
+from ttp_input.parameters import Spec, with_values
 from ttp_native.cache import content_key
 from ttp_native.jit import record_callback
-from ttpoe import CONGESTION_CONTROLS
+from ttpoe import CONGESTION_CONTROLS, control_path
 from ttpoe.congestion.record import FIELD_NAMES, MAX_STATE_FIELDS, control_record
 
 
@@ -31,30 +33,36 @@ class Control(NamedTuple):
     on_loss: Any
 
 
-def load(name: str) -> Control:
-    """A built-in control by its name, or a user's by the path of its `.py` file."""
+def load(spec: str) -> Control:
+    """A built-in control's name or the path of a user's `.py` file, with `:KEY=VALUE,...` if wanted."""
+    name, values = named = Spec.of(spec)
     if name.lower() in CONGESTION_CONTROLS:
-        return _compile(importlib.import_module(f"ttpoe.congestion.{name.lower()}"))
-    if not name.lower().endswith(".py"):
+        if not values:
+            return _compile(importlib.import_module(f"ttpoe.congestion.{name.lower()}"))
+        path = control_path(name.lower())
+    elif named.is_file:
+        path = Path(name).expanduser().resolve()
+    else:
         raise ControlError(
             f"no congestion control is named {name!r}: use {', '.join(CONGESTION_CONTROLS)} or a .py file"
         )
-    path = Path(name).expanduser().resolve()
     try:
         source = path.read_bytes()
     except OSError as error:
         raise ControlError(f"{name}: {error.strerror}") from None
-    return _compile(_run_file(path, source))
+    return _compile(_run_file(path, source, tuple(sorted(values.items()))))
 
 
 @functools.cache
-def _run_file(path: Path, source: bytes) -> ModuleType:
+def _run_file(path: Path, source: bytes, values: tuple[tuple[str, str], ...]) -> ModuleType:
     # Numba's cache finds a function's globals again by the name of its module.
-    module = ModuleType(f"ttp_user_control_{content_key([bytes(path), source])}")
+    module = ModuleType(f"ttp_user_control_{content_key([bytes(path), source, repr(values).encode()])}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     try:
-        exec(compile(source, path, "exec"), module.__dict__)
+        exec(compile(with_values(source, str(path), dict(values)), path, "exec"), module.__dict__)
+    except InputError as error:
+        raise ControlError(f"{path}: {error}") from None
     except SyntaxError as error:
         raise ControlError(f"{path}:{error.lineno}: {error.msg}") from None
     except Exception as error:

@@ -10,7 +10,7 @@ import numpy as np
 from ttp_controller.placement.fabric import MAX_CABLES
 from ttp_input import units
 from ttp_input.errors import InputError, unknown
-from ttp_input.table import Table, name, read_toml, split_spec
+from ttp_input.table import Table, choice, name, read_toml, split_spec
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Flows, Merge, check_flow_count
 from ttp_lab.scenario import settings
@@ -21,7 +21,6 @@ from ttp_lab.scenario.formats.sizes import Sizes
 from ttp_lab.scenario.model import Scenario, Tenant
 from ttp_lab.scenario.workloads.catalog import KINDS, Workload
 from ttp_lab.scenario.workloads.listed import listed_flows
-from ttp_topologies.clos import fat_tree
 from ttp_topologies.described import describe, expand_names
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
@@ -31,6 +30,7 @@ BUILT_IN = tuple(kind for kind in KINDS if kind != "file")
 MAX_TENANTS = 255
 _FILE_KEYS = ("version", "workloads", "flows", "faults", "tenants")
 _FAILOVER = {"kind": "cable_down", "cable": "busiest", "at": "50%"}
+_setting_with_parts = choice("setting with parameters", "cc", "routing", "topology")
 
 #: Gives a topology the cables that a target can fill. Flows and faults are then sized for those.
 Fit = Callable[[Topology, str], Topology]
@@ -49,13 +49,13 @@ def prepare_described(
     """`options` override the description. Without `fit`, the cables are taken as they are."""
     workload, title, file = description
     options = {key: value for key, value in options.items() if value is not None}
-    given = Table(options)
+    given, dotted = _parted(options)
     workloads = _workloads(file, given, "faults", "capture")
-    values = settings.read(file) | settings.read(given)
+    values = settings.with_parameters(settings.read(file) | settings.read(given), dotted)
     fields = settings.scenario_fields(values)
     seed = fields.get("seed", Scenario.seed)
 
-    topology = _topology(given if "topology" in given else file, workloads, seed)
+    topology = _topology(given if "topology" in given else file, workloads, seed, dotted.get("topology", {}))
     _check_reach(topology)
     topology = _fitted(topology, fields.get("target", Scenario.target), values, fit)
     fields.setdefault("payload_bytes", topology.payload_bytes)
@@ -79,18 +79,29 @@ def prepare_described(
 def prepare_idle(path: str | None, usual_target: str, options: Mapping[str, Any], fit: Fit) -> Scenario:
     """The topology, tenants and settings of a scenario file, without its traffic."""
     _, title, file = read_workload(path) if path else Description("", "fabric", Table({}))
-    given = Table({key: value for key, value in options.items() if value is not None})
+    given, dotted = _parted({key: value for key, value in options.items() if value is not None})
     workloads = _workloads(file, given)
     values = settings.read(file)
     if values.get("target", "sim") == "sim":
         values["target"] = usual_target
-    values |= settings.read(given)
+    values = settings.with_parameters(values | settings.read(given), dotted)
     fields = settings.scenario_fields(values)
-    topology = _topology(given if "topology" in given else file, workloads, fields.get("seed", Scenario.seed))
+    seed = fields.get("seed", Scenario.seed)
+    topology = _topology(given if "topology" in given else file, workloads, seed, dotted.get("topology", {}))
     _check_reach(topology)
     scenario = Scenario(topology, Flows.of([], [], []), title, **fields)
     tenants = _tenants(file, scenario)
     return replace(scenario, topology=_fitted(topology, scenario.target, values, fit), tenants=tenants)
+
+
+def _parted(options: Mapping[str, Any]) -> tuple[Table, dict[str, dict[str, Any]]]:
+    """The plain keys; and those such as `topology.spines`, by the setting that they change a part of."""
+    dotted: dict[str, dict[str, Any]] = {}
+    for key, value in Table(options).values.items():
+        if "." in key:
+            setting, _, part = key.partition(".")
+            dotted.setdefault(_setting_with_parts(setting), {})[part] = value
+    return Table({key: value for key, value in options.items() if "." not in key}), dotted
 
 
 def _workloads(file: Table, given: Table, *further_keys: str) -> list[Workload]:
@@ -118,19 +129,21 @@ def read_workload(workload: str | Path) -> Description:
     return Description(workload, path.stem, Table({"workloads": [part]}))
 
 
-def _topology(table: Table, workloads: Sequence[Workload], seed: int) -> Topology:
+def _topology(table: Table, workloads: Sequence[Workload], seed: int, changes: Mapping[str, Any]) -> Topology:
     value = table.values.get("topology")
     if isinstance(value, Topology):
+        if changes:
+            raise InputError(f"{value.name} is already built, so its keys can't be changed")
         return value
     if isinstance(value, Mapping):
-        return describe(table.table("topology"), "the scenario's topology", seed)
-    with table.blamed("topology"):
-        if value is not None:
-            return load(value if isinstance(value, Path) else str(value), seed, table.folder)
+        return describe(table.table("topology").changed(changes), "the scenario's topology", seed)
+    if value is None:
         hosts, k = max((part.least_hosts for part in workloads), default=0), 4
         while k**3 // 4 < hosts:
             k += 2
-        return fat_tree(k)
+        value = f"fat-tree:k={k}"
+    with table.blamed("topology"):
+        return load(value if isinstance(value, Path) else str(value), seed, table.folder, changes)
 
 
 def _fitted(topology: Topology, target: str, values: Mapping[str, Any], fit: Fit | None) -> Topology:

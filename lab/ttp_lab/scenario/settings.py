@@ -7,7 +7,8 @@ module, so it imports nothing heavy, and builds its pydantic model only when the
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
@@ -15,9 +16,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from ttp_controller.config import ROUTINGS, Options
 from ttp_input import units
 from ttp_input.errors import InputError, shown
+from ttp_input.parameters import Spec, with_values
 from ttp_input.table import Parser, Relative, Table, choice, count, flag
 from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_SEED
-from ttpoe import CONGESTION_CONTROLS
+from ttpoe import CONGESTION_CONTROLS, control_path
 from ttpoe.settings import Settings as Endpoint
 from ttpoe.wire import MAX_LANES, MAX_PAYLOAD_BYTES
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 TARGETS = ("sim", "embedded", "bmv2")
 MAX_STEPS = 100_000
+_WITH_VALUES = "with `:KEY=VALUE,...` for its parameters"
 
 
 class Setting(NamedTuple):
@@ -54,15 +57,28 @@ def _setting(default: Any, parse: Parser | Relative, option: str, meaning: str, 
     return field(default=default, metadata={"parse": parse, "option": option, "meaning": meaning, **further})
 
 
-def _name_or_file(what: str, names: Sequence[str]) -> Relative:
+def _name_or_file(what: str, names: Sequence[str], source_of: Callable[[str], bytes]) -> Relative:
+    """`source_of` gives the program whose constants are a built-in name's parameters."""
+
     def parse(value: object, folder: Path) -> str:
-        if not str(value).endswith(".py"):
-            return choice(what, *names)(value)
-        if not (path := folder / str(value)).is_file():
-            raise InputError(f"there is no file {shown(str(path))}")
-        return str(path)
+        name, values = spec = Spec.of(str(value))
+        name = str(folder / name) if spec.is_file else choice(what, *names)(name)
+        if spec.is_file and not Path(name).is_file():
+            raise InputError(f"there is no file {shown(name)}")
+        if values:
+            with suppress(SyntaxError, OSError):  # whoever runs the file tells more about those
+                with_values(Path(name).read_bytes() if spec.is_file else source_of(name), name, values)
+        return str(Spec(name, values))
 
     return Relative(parse)
+
+
+def _control_source(name: str) -> bytes:
+    return control_path(name).read_bytes()
+
+
+def _routing_source(name: str) -> bytes:
+    return f"GAP = {Options.flowlet_gap_frames}".encode() * (name == "flowlet")
 
 
 def _seconds(parse_ps: Parser) -> Parser:
@@ -108,10 +124,12 @@ class Settings:
 
     target: str = _setting("sim", choice("target", *TARGETS), "--target NAME",
         f"Where to run: {_listed(TARGETS)}.", of_fabric=True)
-    routing: str = _setting(Options.routing, _name_or_file("routing", ROUTINGS), "--routing NAME",
-        f"How paths are chosen: {_listed(ROUTINGS)}, or a `.py` file.", of_fabric=True)
-    cc: str = _setting(Endpoint.cc, _name_or_file("congestion control", CONGESTION_CONTROLS), "--cc NAME",
-        f"The congestion control: {_listed(CONGESTION_CONTROLS)}, or a `.py` file.")
+    routing: str = _setting(Options.routing, _name_or_file("routing", ROUTINGS, _routing_source),
+        "--routing NAME", f"How paths are chosen: {_listed(ROUTINGS)}, or a `.py` file, {_WITH_VALUES}.",
+        of_fabric=True)
+    cc: str = _setting(Endpoint.cc, _name_or_file("congestion control", CONGESTION_CONTROLS, _control_source),
+        "--cc NAME",
+        f"The congestion control: {_listed(CONGESTION_CONTROLS)}, or a `.py` file, {_WITH_VALUES}.")
     lanes: int | None = _setting(None, _lanes, "--lanes auto|N",
         f"The number of TTP links between two hosts on a VC, from 1 to {MAX_LANES}. `auto` gives adaptive "
         "routing as many as help, and the other routings one.", unset="`auto`")
@@ -172,6 +190,16 @@ def read(table: Table) -> dict[str, Any]:
     return {key: getattr(checked, key) for key in keys}
 
 
+def with_parameters(values: Mapping[str, Any], dotted: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """`dotted` has the values of keys such as `cc.g`, by setting and by parameter."""
+    specs = {key: Spec.of(values.get(key, SCHEMA[key].default)) for key in ("routing", "cc") if key in dotted}
+    merged = {
+        key: str(Spec(spec.name, {**spec.values, **{name: str(each) for name, each in dotted[key].items()}}))
+        for key, spec in specs.items()
+    }
+    return {**values, **read(Table(merged))}
+
+
 @functools.cache
 def _model() -> "type[BaseModel]":
     from pydantic import BeforeValidator, create_model
@@ -192,6 +220,8 @@ def scenario_fields(values: Mapping[str, Any]) -> dict[str, Any]:
         {SCHEMA[key].field: value for key, value in values.items() if SCHEMA[key].group is group}
         for group in (Settings, ControllerSettings)
     )
+    if gap := (routing := Spec.of(own.get("routing", ""))).name == "flowlet" and routing.values.get("gap"):
+        own["routing"], controller["flowlet_gap_frames"] = "flowlet", units.whole(gap, "gap", 1, 10**9)
     if own.get("target") == "bmv2" and own.setdefault("counting", "packets") != "packets":
         raise InputError("BMv2's queues count packets, so counting=wire needs another target")
     return own | {"controller": controller}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ttp_input.parameters import Spec
 from ttp_lab.results.recording import QueueRecorder
 from ttp_lab.results.result import Result, provenance
 from ttp_lab.results.tables import json_value
@@ -20,8 +21,8 @@ Record = dict[str, Any]
 def portable(scenario: Scenario) -> Scenario:
     """The same with absolute paths, since a cluster's workers start in folders of their own."""
     routing, cc = (
-        str(Path(name).resolve()) if name.endswith(".py") else name
-        for name in (scenario.routing, scenario.cc)
+        str(spec._replace(name=str(Path(spec.name).resolve())) if spec.is_file else spec)
+        for spec in map(Spec.of, (scenario.routing, scenario.cc))
     )
     program = scenario.program and str(Path(scenario.program).resolve())
     return replace(scenario, routing=routing, cc=cc, program=program)
@@ -31,7 +32,9 @@ def fingerprint(scenario: Scenario) -> str:
     """Differs if anything that decides the result does, the contents of the user's files included."""
     digest = hashlib.sha256()
     source = provenance(scenario)
-    code = [Path(name).read_bytes() for name in (scenario.routing, scenario.cc) if name.endswith(".py")]
+    code = [
+        Path(each.name).read_bytes() for each in map(Spec.of, (scenario.routing, scenario.cc)) if each.is_file
+    ]
     parts = [source["version"], source["p4_hash"], code, scenario.topology.cables]
     for whole, skipped in ((scenario, ("topology", "flows", "settings")), (scenario.flows, ("notes",))):
         parts += [getattr(whole, field.name) for field in fields(whole) if field.name not in skipped]
