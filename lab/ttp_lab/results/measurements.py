@@ -65,6 +65,9 @@ class Sample:
     path_records: Sequence[PathRecord] = ()
     #: All that have been applied so far.
     faults: tuple[Fault, ...] = ()
+    #: Shaped (cables, 2): how long each end has been paused or out of credits, on any VC, since the start.
+    #: None if the fabric has no flow control.
+    paused_s: Floats | None = None
 
 
 class Observer:
