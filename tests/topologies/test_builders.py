@@ -150,7 +150,7 @@ def test_a_bad_spec_is_refused_with_its_cause(spec, message):
         ('cables = [{ a = "h0", b = "h1" }]', "must join a switch"),
         ('cables = [{ a = "h0 h2", b = "s" }]', "h1 has no cable"),
         ('cables = [{ a = "h0", b = "s" }, { a = "h1", b = "t" }]', "no path joins h0 and h1"),
-        ('cables = [{ a = "h0-h1", b = "s", count = 2 }]', "two cables into one fabric"),
+        ('cables = [{ a = "h0-h1", b = "s", count = 9 }]', "9 ports; the limit is 8"),
         ('cables = [{ a = "h0-h1", b = "s;reboot" }]', "not a node's name"),
         ('cables = [{ a = "a0-a8000", b = "b0-b8000" }]', "the limit is 131,072"),
     ],

@@ -100,9 +100,9 @@ def test_each_simulators_line_of_counts_gives_the_same_fabric(tmp_path, counts):
 @pytest.mark.parametrize(
     ("cables", "message"),
     [
-        ("h0-h1 nv0, h2-h3 nv1, h0-h3 leaf", "h0's switch nv0 reaches only 2 of the 4 hosts"),
-        ("h0-h1 nv0, h2-h3 nv1, h0+h2 rail0, h1+h3 rail1", "as a server's own switch does"),
-        ("h0-h1 tor0-tor1, tor0-tor1 spine", "h0 has two cables into one fabric"),
+        ("h0-h1 nv0, h2-h3 nv1, h0+h2 rail0, h1+h3 rail1", "join the rails by spines"),
+        ("h0-h1 nv0, h1-h2 nv1, h0-h2 leaf", "a host can be in one server"),
+        ("h0-h1 tor0, h0 tor1, tor0-tor1 spine", "h0 has 2 cables and h1 has 1"),
         ("h0 a, h0-h1 b, h1 a", "same order of planes"),
         ("h0-h1 a, h2-h3 b", "no path joins h0 and h2"),
     ],

@@ -28,26 +28,40 @@ class Clos:
     bundles: Sequence[int] = (1, 1)
     #: Separate copies of the fabric. Each host has a port in each.
     planes: int = 1
+    #: Each host's in a plane. There are that many copies of each leaf.
+    ports: int = 1
+    #: Consecutive hosts take this many leaves in turn.
+    rails: int = 1
+    #: Hosts that the last leaves have room for, but don't have.
+    vacant: int = 0
+
+    @property
+    def host_count(self) -> int:
+        return self.pods * self.leaves * self.hosts - self.vacant
 
     def build(self, name: str) -> Topology:
-        leaves, spines, cores = self.pods * self.leaves, self.pods * self.spines, self.spines * self.uplinks
+        leaves = self.pods * self.leaves * self.ports
+        spines, cores = self.pods * self.spines, self.spines * self.uplinks
         cables = leaves * (self.hosts + self.spines * self.bundles[0]) + self.pods * cores * self.bundles[1]
-        check_size(leaves * self.hosts, self.planes * (leaves + spines + cores), self.planes * cables)
+        check_size(self.host_count, self.planes * (leaves + spines + cores), self.planes * cables)
         switches = [
             f"{role}{number}"
             for role, count in (("leaf", leaves), ("spine", spines), ("core", cores))
             for number in range(self.planes * count)
         ]
         joins = [join for plane in range(self.planes) for join in self._joins(plane)]
-        return wire(name, leaves * self.hosts, switches, joins)
+        return wire(name, self.host_count, switches, joins)
 
     def _joins(self, plane: int) -> Iterator[Join]:
-        for host in range(self.pods * self.leaves * self.hosts):
-            leaf = plane * self.pods * self.leaves + host // self.hosts
-            yield Join(host_name(host), f"leaf{leaf}", self.media[0])
+        leaves = self.leaves * self.ports
+        for host in range(self.host_count):
+            server, rail = divmod(host, self.rails)
+            first = plane * self.pods * leaves + (server // self.hosts * self.rails + rail) * self.ports
+            for leaf in range(first, first + self.ports):
+                yield Join(host_name(host), f"leaf{leaf}", self.media[0])
         pods = range(plane * self.pods, (plane + 1) * self.pods)
         for pod in pods:
-            for leaf in range(pod * self.leaves, (pod + 1) * self.leaves):
+            for leaf in range(pod * leaves, (pod + 1) * leaves):
                 for spine in range(pod * self.spines, (pod + 1) * self.spines):
                     yield from [Join(f"leaf{leaf}", f"spine{spine}", self.media[1])] * self.bundles[0]
         cores = self.spines * self.uplinks
@@ -68,6 +82,13 @@ def fat_tree_shape(k: int, medium: Medium = DEFAULT) -> Clos:
         raise InputError(f"a fat-tree's k must be even and at least 2, not {k}")
     half = k // 2
     return Clos(pods=k, leaves=half, spines=half, hosts=half, uplinks=half, media=(medium,) * 3)
+
+
+def rail_shape(servers: int, gpus: int, hosts: int, spines: int) -> Clos:
+    """GPU n of each server is on rail n. A leaf serves one rail of `hosts` servers, and joins every spine."""
+    groups = -(-servers // hosts)
+    vacant = (groups * hosts - servers) * gpus
+    return Clos(pods=1, leaves=groups * gpus, spines=spines, hosts=hosts, rails=gpus, vacant=vacant)
 
 
 def without_cables(topology: Topology, share: float, seed: int) -> Topology:

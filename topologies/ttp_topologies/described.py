@@ -8,8 +8,17 @@ from typing import Any
 from ttp_input import units
 from ttp_input.errors import InputError, shown
 from ttp_input.table import Parser, Table, choice, count
-from ttp_topologies.clos import DEFAULT, Clos, fat_tree_shape, without_cables
-from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_HOSTS, MAX_PORT, MAX_SEED, Medium, Topology
+from ttp_topologies.clos import DEFAULT, Clos, fat_tree_shape, rail_shape, without_cables
+from ttp_topologies.graph import (
+    MAX_BUFFER_FRAMES,
+    MAX_HOST_PORTS,
+    MAX_HOSTS,
+    MAX_PORT,
+    MAX_SEED,
+    SCALE_UP,
+    Medium,
+    Topology,
+)
 from ttp_topologies.wiring import Join, check_size, wire
 
 _MEDIUM: dict[str, tuple[str, Parser]] = {
@@ -20,14 +29,21 @@ _MEDIUM: dict[str, tuple[str, Parser]] = {
 }
 _CLOS: dict[str, Parser] = {
     "fabric_rate": units.rate_bps,
-    "planes": count(1, 8),
+    "planes": count(1, MAX_HOST_PORTS),
+    "ports": count(1, MAX_HOST_PORTS),
+    "gpus": count(1, MAX_HOSTS),
+    "scale_up_rate": units.rate_bps,
+    "scale_up_delay": units.delay_ns,
     "missing": units.share,
     "seed": count(0, MAX_SEED),
 }
 _SHAPES: dict[str, dict[str, Parser]] = {
     "fat-tree": {"k": count(2), "hosts": count(1, MAX_PORT)},
     "leaf-spine": {"leaves": count(), "spines": count(), "hosts": count(1, MAX_PORT), "bundle": count()},
+    "rail": {"servers": count(), "spines": count(), "hosts": count(1, MAX_PORT), "bundle": count()},
 }
+#: On rails, unless the user says otherwise.
+GPUS_A_SERVER, _MOST_SERVERS_A_LEAF = 8, 32
 KINDS = (*_SHAPES, "custom")
 _parse_kind: Callable[[object], str] = choice("topology", *KINDS)
 
@@ -42,9 +58,13 @@ def describe(table: Table, name: str, seed: int) -> Topology:
     table.allow(["version", "kind", *_SHAPES[kind], *_MEDIUM, *_CLOS])
     values, medium = table.read(_SHAPES[kind] | _CLOS), _medium(table, DEFAULT)
     fabric = replace(medium, rate_bps=values.get("fabric_rate", medium.rate_bps))
+    if kind == "rail":
+        values.setdefault("gpus", GPUS_A_SERVER)
+    copies = {key: values.get(key, 1) for key in ("planes", "ports")}
     with table.blamed("k" if "k" in table else None):
-        shape = replace(_shape(kind, values), media=(medium, fabric, fabric), planes=values.get("planes", 1))
-        topology = shape.build(name)
+        topology = replace(_shape(kind, values), media=(medium, fabric, fabric), **copies).build(name)
+    with table.blamed("gpus"):
+        topology = _with_servers(topology, values)
     with table.blamed("missing"):
         return without_cables(topology, values.get("missing", 0), values.get("seed", seed))
 
@@ -53,8 +73,26 @@ def _shape(kind: str, values: dict[str, Any]) -> Clos:
     if kind == "fat-tree":
         shape = fat_tree_shape(values.get("k", 4))
         return replace(shape, hosts=values.get("hosts", shape.hosts))
+    bundles = values.get("bundle", 1), 1
+    if kind == "rail":
+        servers = values.get("servers", 4)
+        hosts = values.get("hosts", min(servers, _MOST_SERVERS_A_LEAF))
+        spines = values.get("spines", -(-hosts // bundles[0]))
+        return replace(rail_shape(servers, values["gpus"], hosts, spines), bundles=bundles)
     sizes = {key: values.get(key, 4) for key in ("leaves", "spines", "hosts")}
-    return Clos(pods=1, **sizes, bundles=(values.get("bundle", 1), 1))
+    return Clos(pods=1, **sizes, bundles=bundles)
+
+
+def _with_servers(topology: Topology, values: dict[str, Any]) -> Topology:
+    gpus, hosts = values.get("gpus", 1), topology.host_count
+    if hosts % gpus:
+        raise InputError(f"{hosts} hosts don't make whole servers of {gpus}")
+    if gpus == 1:
+        return topology
+    rate_bps = values.get("scale_up_rate", SCALE_UP.rate_bps)
+    servers = tuple(tuple(range(first, first + gpus)) for first in range(0, hosts, gpus))
+    scale_up = Medium(rate_bps, values.get("scale_up_delay", SCALE_UP.delay_ns))
+    return replace(topology, servers=servers, scale_up=scale_up)
 
 
 def _medium(table: Table, default: Medium) -> Medium:

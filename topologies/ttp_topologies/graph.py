@@ -14,6 +14,7 @@ MAX_HOSTS = 8192
 MAX_SWITCHES = 4096
 MAX_CABLES = 131_072
 MAX_PORT = 254
+MAX_HOST_PORTS = 8
 MAX_SEED = 2**32 - 1
 #: The first queue of a port holds at least this many frames, however small its buffer. They are ACKs and
 #: their like, of which a dozen can come from each port while one PAYLOAD leaves.
@@ -34,6 +35,10 @@ class Medium:
     buffer_frames: int | None = None
     #: Without either, a queue holds `default_buffer_bytes`.
     buffer_bytes: int | None = None
+
+
+#: A GPU's link to its server's own switch, like NVLink 4's.
+SCALE_UP = Medium(rate_bps=3_600_000_000_000, delay_ns=500)
 
 
 def default_buffer_bytes(rate_bps: int, longest_delay_ns: int) -> int:
@@ -95,9 +100,9 @@ def host_ip(host: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Topology:
-    """A connected fabric. Hosts are h0, h1, ... in leaf order, on their leaves' lowest ports.
+    """A connected fabric. Hosts are h0, h1, ... by server or else by leaf, on their leaves' lowest ports.
 
-    A host has one port in each plane, and usually there is one plane.
+    A host has a port or several in each plane, and usually there is one plane.
     """
 
     name: str
@@ -110,6 +115,16 @@ class Topology:
     notes: tuple[str, ...] = field(default=())
     #: The largest payload that the fabric is made for. Its MTU and its timers follow from this.
     payload_bytes: int = PAYLOAD_BYTES
+    #: The hosts that share each scale-up switch. Such a switch is not among `switches`, and sees no frames.
+    servers: tuple[tuple[int, ...], ...] = ()
+    #: Each host's link to that switch.
+    scale_up: Medium = SCALE_UP
+
+    @cached_property
+    def server_of(self) -> tuple[int, ...]:
+        """For each host, a number that only the hosts of its server have."""
+        firsts = {host: server[0] for server in self.servers for host in server}
+        return tuple(firsts.get(host, host) for host in range(self.host_count))
 
     @property
     def frame_bits(self) -> int:
@@ -151,20 +166,41 @@ class Topology:
         return tiers
 
     @property
-    def planes(self) -> range:
-        """Their numbers, which are those of each host's ports."""
+    def host_ports(self) -> range:
+        """The numbers of each host's ports."""
         return range(1, len(self.ports[self.hosts[0]]) + 1)
+
+    @cached_property
+    def planes(self) -> range:
+        """Their numbers. Unless hosts have several ports in a plane, they are those of the ports."""
+        return range(1, max(self.plane_of.values()) + 1)
+
+    def ports_in(self, plane: int) -> list[int]:
+        """The numbers of each host's ports in a plane."""
+        ports = self.ports[self.hosts[0]]
+        return [number for number, port in ports.items() if self.plane_of[port.peer] == plane]
+
+    def mac_of(self, host: int, port: int) -> int:
+        """A fabric knows an address on one port only, so a host's further ports in it have local ones."""
+        earlier = self._earlier_ports[port]
+        return host_mac(host) ^ (earlier << 2 | 2) << 40 if earlier else host_mac(host)
+
+    @cached_property
+    def _earlier_ports(self) -> Mapping[int, int]:
+        return {port: place for plane in self.planes for place, port in enumerate(self.ports_in(plane))}
 
     @cached_property
     def plane_of(self) -> Mapping[str, int]:
         """Each switch's plane, in the order of `switches`."""
-        planes = {port.peer: number for number, port in self.ports[self.hosts[0]].items()}
-        queue = list(planes)
-        for switch in queue:
-            for port in self.ports[switch].values():
-                if port.peer not in planes and port.peer not in self.host_index:
-                    planes[port.peer] = planes[switch]
-                    queue.append(port.peer)
+        planes: dict[str, int] = {}
+        for first in self.ports[self.hosts[0]].values():
+            queue = [first.peer] * (first.peer not in planes)
+            planes.setdefault(first.peer, max(planes.values(), default=0) + 1)
+            for switch in queue:
+                for port in self.ports[switch].values():
+                    if port.peer not in planes and port.peer not in self.host_index:
+                        planes[port.peer] = planes[switch]
+                        queue.append(port.peer)
         return {switch: planes[switch] for switch in self.switches}
 
     @cached_property
@@ -226,4 +262,5 @@ class Topology:
             )
             for cable in self.cables
         )
-        return replace(self, cables=cables)
+        scale_up_bps = max(1, self.scale_up.rate_bps * host_rate_bps // self.host_rate_bps)
+        return replace(self, cables=cables, scale_up=replace(self.scale_up, rate_bps=scale_up_bps))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -18,34 +19,53 @@ def read_ns3_topology(path: Path, text: str) -> Topology:
     lines = rows(text)
     line, words = next(lines)
     with located(path, line):
-        nodes, switch_count, cable_count = _counts(words)
+        nodes, switch_count, cable_count, nvswitch_count = _counts(words)
         check_size(nodes - switch_count, switch_count, cable_count)
-    switches = _switches(path, lines, switch_count, nodes)
+    listed = _switches(path, lines, switch_count, nodes)
+    switches = set(listed)
     cables = [_cable(path, row, nodes, switches) for row in islice(lines, cable_count)]
     if len(cables) < cable_count:
         raise InputError(f"{cable_count} links are announced, but the file has {len(cables)}", path, line)
 
     leaf_of = {a: b for pair in reversed(cables) for a, b in (pair[:2], pair[1::-1]) if a not in switches}
     hosts = sorted(leaf_of, key=lambda host: (leaf_of[host], host))
-    names = {node: f"s{node}" for node in sorted(switches)}
-    names |= {node: host_name(index) for index, node in enumerate(hosts)}
+    wired = partial(_wired, path, sorted(switches), listed[:nvswitch_count], cables)
+    topology = wired(hosts)
+    if topology.servers:
+        first_ids = {
+            host: min(hosts[each] for each in server) for server in topology.servers for host in server
+        }
+        hosts = [
+            node for _, node in sorted((first_ids.get(host, node), node) for host, node in enumerate(hosts))
+        ]
+        topology = wired(hosts)
     notes = past_the_count(lines, cable_count, "links")
-    if unused := nodes - len(names):
+    if unused := nodes - len(switches) - len(hosts):
         notes.append(f"{unused} nodes have no link and are left out")
-    if moved := [node for index, node in enumerate(hosts) if index != node]:
-        notes.append(f"hosts are named from h0 in leaf order, so node {moved[0]} is {names[moved[0]]}")
-    position = {node: index for index, node in enumerate(hosts)}
-    cables.sort(key=lambda cable: position.get(cable[0], position.get(cable[1], nodes)))
-    with located(path):
-        joins = [Join(names[a], names[b], medium) for a, b, medium in cables]
-        topology = wire(path.name, len(hosts), [names[node] for node in sorted(switches)], joins)
+    if moved := [(node, host_name(index)) for index, node in enumerate(hosts) if index != node]:
+        order = "server" if topology.servers else "leaf"
+        notes.append("hosts are named from h0 in {} order, so node {} is {}".format(order, *moved[0]))
     if len(topology.planes) > 1:
         notes.append(f"each host has a port in {len(topology.planes)} separate fabrics, which become planes")
-    return replace(topology, file_ids=tuple(hosts), notes=tuple(f"{path.name}: {note}" for note in notes))
+    own_notes = tuple(f"{path.name}: {note}" for note in notes)
+    return replace(topology, file_ids=tuple(hosts), notes=own_notes + topology.notes)
 
 
-def _counts(words: list[str]) -> tuple[int, int, int]:
-    """Of nodes, switches and links. Each simulator puts them in places of its own."""
+def _wired(
+    path: Path, switches: list[int], nvswitches: list[int], cables: list[_Cable], hosts: list[int]
+) -> Topology:
+    position = {node: index for index, node in enumerate(hosts)}
+    names = {node: f"s{node}" for node in switches} | {node: host_name(n) for node, n in position.items()}
+    cables = sorted(cables, key=lambda cable: position.get(cable[0], position.get(cable[1], len(hosts))))
+    joins = [Join(names[a], names[b], medium) for a, b, medium in cables]
+    with located(path):
+        return wire(
+            path.name, len(hosts), [names[n] for n in switches], joins, {names[n] for n in nvswitches}
+        )
+
+
+def _counts(words: list[str]) -> tuple[int, int, int, int]:
+    """Of nodes, switches, links and NVSwitches. Each simulator puts them in places of its own."""
     match words:
         case [nodes, switches, links]:  # HPCC, ConWeave
             kinds = [switches]
@@ -64,6 +84,7 @@ def _counts(words: list[str]) -> tuple[int, int, int]:
         node_count,
         units.whole(switch_count, "the count of switches", least=1, most=node_count),
         units.whole(links, "the count of links", least=1),
+        int(kinds[0]) if len(kinds) > 1 else 0,
     )
 
 
@@ -72,16 +93,18 @@ def past_the_count(rest: Iterator[Row], count: int, what: str) -> list[str]:
     return [f"the count is {count} {what}, so line {row.line} and on are not read" for row in islice(rest, 1)]
 
 
-def _switches(path: Path, lines: Iterator[Row], count: int, nodes: int) -> set[int]:
-    switches: set[int] = set()
+def _switches(path: Path, lines: Iterator[Row], count: int, nodes: int) -> list[int]:
+    switches: dict[int, None] = {}
     for line, words in lines:
         with located(path, line):
-            ids = {units.whole(word, "a switch's id", most=nodes - 1) for word in words if word.isdigit()}
+            ids = {
+                units.whole(word, "a switch's id", most=nodes - 1): None for word in words if word.isdigit()
+            }
             if len(switches | ids) != len(switches) + len(words) or len(switches) + len(words) > count:
                 raise InputError(f"expected the ids of {count} different switches")
         switches |= ids
         if len(switches) == count:
-            return switches
+            return list(switches)
     raise InputError(f"the file ends before the ids of its {count} switches do", path)
 
 

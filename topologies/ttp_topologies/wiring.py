@@ -1,14 +1,17 @@
 """From a list of what joins what to a checked Topology with numbered ports."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import networkx as nx
 
 from ttp_input.errors import InputError
+from ttp_input.units import format_rate
 from ttp_topologies.graph import (
     MAX_CABLES,
+    MAX_HOST_PORTS,
     MAX_HOSTS,
     MAX_PORT,
     MAX_SWITCHES,
@@ -34,13 +37,20 @@ def check_size(hosts: int = 0, switches: int = 0, cables: int = 0) -> None:
             raise InputError(f"that makes {count:,} {what}; the limit is {limit:,}")
 
 
-def wire(name: str, host_count: int, switches: Sequence[str], joins: Sequence[Join]) -> Topology:
-    """Each node's ports are numbered in the order of `joins`, but hosts' cables come first."""
+def wire(
+    name: str, host_count: int, switches: Sequence[str], joins: Sequence[Join], scale_up: Collection[str] = ()
+) -> Topology:
+    """Each node's ports are numbered in the order of `joins`, but hosts' cables come first.
+
+    `scale_up` names switches that may be a server's own even if they reach all hosts.
+    """
     check_size(host_count, len(switches), len(joins))
     if host_count < 2:
         raise InputError(f"a fabric needs at least 2 hosts, and this has {host_count}")
     is_switch = set(switches)
     joins = [Join(b, a, medium) if b not in is_switch else Join(a, b, medium) for a, b, medium in joins]
+    own = _servers_switches(host_count, switches, joins, scale_up)
+    inside, joins = [join for join in joins if join.b in own], [join for join in joins if join.b not in own]
     used: Counter[str] = Counter()
     cables = []
     longest_delay_ns = max((join.medium.delay_ns for join in joins), default=0)
@@ -53,9 +63,46 @@ def wire(name: str, host_count: int, switches: Sequence[str], joins: Sequence[Jo
     for node, ports in used.most_common(1):
         if ports > MAX_PORT:
             raise InputError(f"{node} needs {ports} ports; the limit is {MAX_PORT}")
-    topology = Topology(name, host_count, tuple(switches), tuple(cables))
+    topology = Topology(name, host_count, tuple(s for s in switches if s not in own), tuple(cables))
     check_planes(topology)
-    return topology
+    return _with_servers(topology, inside) if inside else topology
+
+
+def _servers_switches(
+    host_count: int, switches: Sequence[str], joins: Sequence[Join], named: Collection[str]
+) -> set[str]:
+    """Those that join no other switch and only some of the hosts, beside a fabric that has all hosts."""
+    is_switch = set(switches)
+    joined = {node for join in joins if join.a in is_switch for node in join[:2]}
+    hosts: defaultdict[str, set[str]] = defaultdict(set)
+    for join in joins:
+        if join.b not in joined:
+            hosts[join.b].add(join.a)
+    own = {switch for switch, its in hosts.items() if len(its) < host_count or switch in named}
+    in_fabric = {join.a for join in joins if join.b not in own} - is_switch
+    return own if len(in_fabric) == host_count else set()
+
+
+def _with_servers(topology: Topology, inside: Sequence[Join]) -> Topology:
+    """A server may have several switches, whose rates add up."""
+    members: defaultdict[str, set[int]] = defaultdict(set)
+    rates_bps: Counter[str] = Counter()
+    for host, switch, medium in inside:
+        members[switch].add(topology.host_index[host])
+        rates_bps[host] += medium.rate_bps
+    servers = sorted({tuple(sorted(hosts)) for hosts in members.values()})
+    for member, count in Counter(member for server in servers for member in server).most_common(1):
+        if count > 1:
+            raise InputError(
+                f"h{member} is on switches that each reach only a few other hosts, and not the same ones; a "
+                "host can be in one server, and its other ports must reach all hosts"
+            )
+    scale_up = Medium(min(rates_bps.values()), max(join.medium.delay_ns for join in inside))
+    note = (
+        f"{topology.name}: switches like {next(iter(members))} are taken for servers' own scale-up switches, "
+        f"with {format_rate(scale_up.rate_bps)} for each host"
+    )
+    return replace(topology, servers=tuple(servers), scale_up=scale_up, notes=(note,))
 
 
 def check_planes(topology: Topology) -> None:
@@ -75,15 +122,14 @@ def check_planes(topology: Topology) -> None:
     if len(hosts) < topology.host_count:
         switch = next(port.peer for port in topology.ports[hosts[0]].values() if parts[port.peer] == smallest)
         raise InputError(
-            f"{hosts[0]}'s switch {switch} reaches only {len(hosts)} of the {topology.host_count} hosts, "
-            "as a server's own switch does; that is not supported: each port of a host must reach all hosts"
+            f"{hosts[0]}'s switch {switch} reaches only {len(hosts)} of the {topology.host_count} hosts. "
+            "Hosts don't forward, so one fabric must reach them all: join the rails by spines"
         )
+    if (ports := len(planes["h0"])) > MAX_HOST_PORTS:
+        raise InputError(f"h0 has {ports} ports; the limit is {MAX_HOST_PORTS}")
     for host, its_planes in planes.items():
-        if len(set(its_planes)) < len(its_planes):
-            raise InputError(
-                f"{host} has two cables into one fabric, which is not supported: a host has one port in "
-                "each plane, and no cable joins two planes"
-            )
+        if len(its_planes) != ports:
+            raise InputError(f"h0 has {ports} cables and {host} has {len(its_planes)}; all need as many")
         if its_planes != planes["h0"]:
             raise InputError(f"{host}'s cables must be listed in the same order of planes as h0's")
 
