@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
 from ttp_native.jit import inline
-from ttp_native.memory import address_of, allocate, load64, store64
+from ttp_native.memory import address_of, allocate, highest_bit, load64, store64
 
 _STEP_BITS = 5  # each doubling has 32 buckets
 BUCKETS = 38 << _STEP_BITS
@@ -16,7 +15,7 @@ BUCKETS = 38 << _STEP_BITS
 @inline
 def count_latency(histogram: int, latency_ps: int) -> None:
     latency_ns = latency_ps // 1000
-    shift = max(63 - _STEP_BITS - leading_zeros(latency_ns), 0)
+    shift = max(highest_bit(latency_ns) - _STEP_BITS, 0)
     slot = histogram + 8 * min((shift << _STEP_BITS) + (latency_ns >> shift), BUCKETS - 1)
     store64(slot, load64(slot) + 1)
 

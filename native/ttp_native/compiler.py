@@ -4,13 +4,23 @@ Left alone, Numba optimises each function and makes machine code of it, with all
 kernels then go through LLVM once for every level above them.
 """
 
+import ctypes
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import compiler, registry
+import numba
+from numba.core import compiler, registry, types
+from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.types.misc import unliteral
+from numba.np.numpy_support import as_dtype
+
+from ttp_native.code import Code, Compiled
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_UNWRAPPED = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 
 
 class _Part(JITCodeLibrary):  # type: ignore[misc]
@@ -46,7 +56,11 @@ class _Program(JITCodeLibrary):  # type: ignore[misc]
         module = self._final_module
         for part in parts:
             module.link_in(part._final_module, preserve=True)
-        for names in parts.values():
+        # LLVM then sees that a callback never raises, and drops the wrapper's calls to Python.
+        wrapped = [
+            each.name.removeprefix("cfunc.") for each in module.functions if each.name.startswith("cfunc.")
+        ]
+        for names in (*parts.values(), wrapped):
             for name in names:
                 module.get_function(name).linkage = llvm.Linkage.internal
         self._linking_libraries = others
@@ -79,3 +93,48 @@ class Kernel(registry.CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """One version serves all constant arguments. LLVM folds them where it pays."""
         return super().get_call_template([unliteral(each) for each in arguments], keywords)
+
+
+def kernel(function: Any, is_inline: bool) -> Kernel:
+    options = {"forceinline": is_inline, **_UNWRAPPED}
+    return Kernel(function, targetoptions=options, pipeline_class=KernelCompiler)
+
+
+def type_of(function: Any) -> Any:
+    context = registry.cpu_target.typing_context
+    context.refresh()  # an intrinsic may have been defined since the compiler started
+    return context.resolve_value_type(function)
+
+
+def entry_point(function: Any, arguments: Sequence[Any]) -> Compiled:
+    dispatcher = registry.CPUDispatcher(function, targetoptions=_UNWRAPPED, pipeline_class=ProgramCompiler)
+    dispatcher.compile(tuple(map(numba.typeof, arguments)))
+    (result,) = dispatcher.overloads.values()
+    return _compiled(result.library, result.fndesc.llvm_func_name, _format(result.fndesc.restype), dispatcher)
+
+
+def callback(function: Any, dtypes: Sequence[Any], gives_int: bool) -> Compiled:
+    signature = tuple(map(numba.from_dtype, dtypes)), numba.int64 if gives_int else numba.void
+    wrapper = CFunc(function, signature, {}, _OPTIONS, ProgramCompiler)
+    wrapper.compile()
+    return _compiled(wrapper._library, wrapper.native_name, "", wrapper)
+
+
+def _format(kind: Any) -> str:
+    if isinstance(kind, types.BaseTuple):
+        return f"({''.join(map(_format, kind))})"
+    return "" if kind == types.none else str(as_dtype(unliteral(kind)).char)
+
+
+def _compiled(library: Any, symbol: str, result: str, owner: object) -> Compiled:
+    code = Code(library.get_pointer_to_function(symbol), result, owner)
+    return Compiled(code, symbol, library._get_compiled_object() if _stands_alone(library) else None)
+
+
+def _stands_alone(library: Any) -> bool:
+    """Whether it needs only the C library, and no address that only this process has."""
+    process = ctypes.CDLL(None)
+    needed = [function.name for function in library._final_module.functions if function.is_declaration]
+    return not library.has_dynamic_globals and all(
+        name.startswith("llvm.") or ("Py" not in name and hasattr(process, name)) for name in needed
+    )

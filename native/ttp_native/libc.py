@@ -5,12 +5,10 @@ Every argument is an integer or an address. Errors show as negative results.
 
 import ctypes
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
-import numba
-
-from ttp_native.jit import inline
-from ttp_native.memory import I16, I32, U32, Array, Record, intrinsic, record_address
+from ttp_native.jit import Deferred, inline, intrinsic
+from ttp_native.memory import I16, I32, U32, Array, Record, record_address
 
 _CLOCK_MONOTONIC = 1
 _NS_PER_S = 1_000_000_000
@@ -47,14 +45,13 @@ class Mutex(Record):
     opaque: Annotated[Array[int], 8]  # all zeros is an unlocked mutex
 
 
-def _function(name: str, arguments: int, result: Any = numba.int32) -> Callable[..., int]:
-    function: Callable[..., int] = numba.types.ExternalFunction(name, result(*[numba.int64] * arguments))
-    return function
+def _function(name: str, arguments: int, result_bits: int = 32) -> Callable[..., int]:
+    return Deferred("intrinsics", lambda intrinsics: intrinsics.c_function(name, arguments, result_bits))
 
 
-read = _function("read", 3, numba.int64)
-write = _function("write", 3, numba.int64)
-recv = _function("recv", 4, numba.int64)
+read = _function("read", 3, 64)
+write = _function("write", 3, 64)
+recv = _function("recv", 4, 64)
 recvmmsg = _function("recvmmsg", 5)
 sendmmsg = _function("sendmmsg", 4)
 lock = _function("pthread_mutex_lock", 1)
@@ -83,11 +80,5 @@ def poll(descriptors: int, count: int, timeout_ns: int, scratch: Timespec) -> in
 
 
 @intrinsic
-def fence(_typing: Any) -> Any:
+def fence() -> None:
     """Keep reads before it before all that follows, and writes after it after all that went before."""
-
-    def generate(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
-        builder.fence("acq_rel")
-        return context.get_dummy_value()
-
-    return numba.void(), generate

@@ -10,16 +10,11 @@ import sys
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar, cast, get_args, get_origin
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import extending
 from numpy.typing import DTypeLike, NDArray
 
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+from ttp_native.jit import Deferred, intrinsic
 
-_I32, _I64, _BYTES = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
-_INT = numba.int64
 #: Without it, Linux refuses to fork a process whose untouched arrays add up to more than its memory.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 _HUGE_PAGE_BYTES = 2 << 20
@@ -112,46 +107,12 @@ def address_of(array: NDArray[Any]) -> int:
 
 def record_at(dtype: np.dtype[np.void]) -> Accessor[Any]:
     """Make `f(address)` or `f(array, index)`, which gives a kernel that record. Its fields write through."""
-    numba_type = numba.from_dtype(dtype)
-
-    def define(_typing: Any, address: Any, index: Any = 0) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            place = builder.add(args[0], builder.mul(args[1], _I64(dtype.itemsize)))
-            return builder.inttoptr(place, context.get_value_type(numba_type))
-
-        return numba_type(_INT, _INT), generate
-
-    return intrinsic(define)
-
-
-@intrinsic
-def record_address(_typing: Any, value: Any) -> Any:
-    """The inverse of `record_at`."""
-    return _INT(value), lambda _context, builder, _signature, args: builder.ptrtoint(args[0], _I64)
+    return Deferred("intrinsics", lambda intrinsics: intrinsics.record_at(dtype))
 
 
 def _accessors(bits: int, big_endian: bool) -> tuple[Callable[[int], int], Callable[[int, int], None]]:
-    word = ir.IntType(bits)
-
-    def ordered(builder: Any, value: Any) -> Any:
-        return builder.bswap(value) if big_endian else value
-
-    def load(_typing: Any, address: Any) -> Any:
-        def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            value = builder.load(builder.inttoptr(args[0], word.as_pointer()), align=1)
-            return builder.zext(ordered(builder, value), _I64)
-
-        return _INT(_INT), generate
-
-    def store(_typing: Any, address: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            pointer = builder.inttoptr(args[0], word.as_pointer())
-            builder.store(ordered(builder, builder.trunc(args[1], word)), pointer, align=1)
-            return context.get_dummy_value()
-
-        return numba.void(_INT, _INT), generate
-
-    return intrinsic(load), intrinsic(store)
+    load = Deferred("intrinsics", lambda intrinsics: intrinsics.loader(bits, big_endian))
+    return load, Deferred("intrinsics", lambda intrinsics: intrinsics.storer(bits, big_endian))
 
 
 load8, store8 = _accessors(8, big_endian=False)
@@ -163,63 +124,33 @@ load_be64, store_be64 = _accessors(64, big_endian=True)
 
 
 @intrinsic
-def copy(_typing: Any, target: Any, source: Any, size: Any) -> Any:
+def record_address(value: Any) -> int:
+    """The inverse of `record_at`."""
+    raise NotImplementedError
+
+
+@intrinsic
+def copy(target: int, source: int, size: int) -> None:
     """memmove."""
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        move = builder.module.declare_intrinsic("llvm.memmove", [_BYTES, _BYTES, _I64])
-        pointers = [builder.inttoptr(address, _BYTES) for address in args[:2]]
-        builder.call(move, [*pointers, args[2], ir.IntType(1)(0)])
-        return context.get_dummy_value()
-
-    return numba.void(_INT, _INT, _INT), generate
-
 
 @intrinsic
-def clear(_typing: Any, target: Any, size: Any) -> Any:
+def clear(target: int, size: int) -> None:
     """memset to zero."""
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        fill = builder.module.declare_intrinsic("llvm.memset", [_BYTES, _I64])
-        builder.call(fill, [builder.inttoptr(args[0], _BYTES), ir.IntType(8)(0), args[1], ir.IntType(1)(0)])
-        return context.get_dummy_value()
-
-    return numba.void(_INT, _INT), generate
-
 
 @intrinsic
-def prefetch(_typing: Any, address: Any) -> Any:
+def prefetch(address: int) -> None:
     """Start loading a cache line. Any address is safe."""
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _I32, _I32, _I32])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [_BYTES], kind)
-        builder.call(hint, [builder.inttoptr(args[0], _BYTES), _I32(1), _I32(3), _I32(1)])
-        return context.get_dummy_value()
-
-    return numba.void(_INT), generate
-
 
 @intrinsic
-def call(_typing: Any, function: Any, arguments: Any) -> Any:
+def call(function: int, arguments: tuple[int, ...]) -> int:
     """`call(address, (a, b))`: call a C function of 64-bit integers that returns one."""
-
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        values = [
-            context.cast(builder, builder.extract_value(args[1], index), kind, _INT)
-            for index, kind in enumerate(arguments)
-        ]
-        pointer = builder.inttoptr(args[0], ir.FunctionType(_I64, [_I64] * len(values)).as_pointer())
-        return builder.call(pointer, values)
-
-    return _INT(_INT, arguments), generate
+    raise NotImplementedError
 
 
 @intrinsic
-def highest_bit(_typing: Any, value: Any) -> Any:
+def highest_bit(value: int) -> int:
     """The position of the highest bit that is set, or -1 if none is."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.sub(_I64(63), builder.ctlz(args[0], ir.IntType(1)(0)))
-
-    return _INT(_INT), generate
+    raise NotImplementedError

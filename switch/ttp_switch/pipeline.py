@@ -5,8 +5,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from ttp_native import cache
-from ttp_switch.codegen import machine, module
+from ttp_native import cache, machine
 from ttp_switch.program.model import Program
 
 
@@ -32,8 +31,11 @@ class Pipeline:
 
 
 def _compile(program: Program) -> _Compiled:
-    text, functions, context_bytes = module.generate(program)
-    return _Compiled(functions, context_bytes, machine.assemble(text))
+    from ttp_switch.codegen.machine import assemble  # most runs find their program in the cache
+    from ttp_switch.codegen.module import generate
+
+    text, functions, context_bytes = generate(program)
+    return _Compiled(functions, context_bytes, assemble(text))
 
 
 @functools.cache

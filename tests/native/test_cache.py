@@ -11,12 +11,14 @@ import pytest
 from ttp_native import cache
 
 PROGRAM = """
+import ctypes, sys
 from ttp_native.jit import callback, entry_point
 def double(number): return 2 * number
 entry, function = entry_point(double), callback(double)
-print(entry(21), function.ctypes(4), len(entry.stats.cache_hits) + function.cache_hits)
+from_c = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(function.address)
+print(entry(21), from_c(4), entry.cache_hits + function.cache_hits, "numba" in sys.modules)
 """
-COMPILED, LOADED = "42 8 0\n", "42 8 2\n"
+COMPILED, LOADED = "42 8 0 True\n", "42 8 2 False\n"
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
 import os
 import subprocess
 import sys
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
+import pytest
 
 from ttp_native import memory
 from ttp_native.jit import callback, entry_point, inline, kernel
@@ -57,8 +58,33 @@ def test_compiled_code_writes_through_to_the_records_python_holds():
 def test_bytes_move_in_network_order_and_callbacks_are_reached_by_address():
     data = memory.allocate(np.uint8, 8)
     data[:] = 200
-    assert _shuffle(memory.address_of(data), callback(_times).address) == 600
+    times = callback(_times)
+    assert _shuffle(memory.address_of(data), times.address) == 600
     assert data.tobytes() == bytes([0, 0, 2, 88, 200, 2, 88, 0])
+
+
+class Scale(NamedTuple):
+    factor: float
+    is_wanted: bool
+
+
+@entry_point
+def _weigh(table, text, scale, row):
+    if row < 0:
+        raise IndexError
+    table[row, 1] = text[len(text) - 1]
+    return scale.is_wanted, table[row, 0] * scale.factor, len(table)
+
+
+def test_an_entry_point_takes_arrays_of_any_layout_bytes_and_tuples():
+    table = np.arange(12).reshape(3, 4)
+    assert _weigh(table, b"ab", Scale(0.5, True), np.int32(1)) == (True, 2.0, 3)
+    assert _weigh(table[::2, ::-2], b"c", Scale(2.0, False), 1) == (False, 22.0, 2)
+    assert (table[1, 1], table[2, 1]) == (ord("b"), ord("c"))
+    with pytest.raises(RuntimeError, match="_weigh"):
+        _weigh(table, b"a", Scale(1.0, True), -1)
+    with pytest.raises(TypeError, match="not list"):
+        _weigh([], b"a", Scale(1.0, True), 0)
 
 
 def test_editing_a_constant_two_imports_away_renews_the_cached_code(tmp_path):
@@ -67,7 +93,7 @@ def test_editing_a_constant_two_imports_away_renews_the_cached_code(tmp_path):
     )
     (tmp_path / "main.py").write_text(
         "from ttp_native.jit import entry_point\nfrom ttp_middle import get\n"
-        "@entry_point\ndef main(): return get()\nprint(main(), sum(main.stats.cache_hits.values()))\n"
+        "@entry_point\ndef main(): return get()\nprint(main(), main.cache_hits)\n"
     )
     printed = []
     for value in (1, 1, 2):

@@ -11,8 +11,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
-
 from ttp_input.errors import InputError
 from ttp_input.parameters import Spec, with_values
 from ttp_native.cache import content_key
@@ -82,9 +80,15 @@ def _compile(module: ModuleType) -> Control:
             raise ControlError(f"{module.__file__}: it must define {name}(link)")
         try:
             compiled.append(record_callback(function, dtype))
-        except (NumbaError, UnsupportedBytecodeError, KeyError) as error:
+        except _compile_errors() as error:
             raise ControlError(_explain(error, function)) from None
     return Control(*compiled)
+
+
+def _compile_errors() -> tuple[type[Exception], ...]:
+    from numba.core.errors import NumbaError, UnsupportedBytecodeError  # a cached control needs no Numba
+
+    return NumbaError, UnsupportedBytecodeError, KeyError
 
 
 def _state_of(module: ModuleType) -> tuple[str, ...]:
