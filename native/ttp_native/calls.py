@@ -47,7 +47,7 @@ class EntryPoint:
         code = self._source.code(kinds, lambda compiler: compiler.entry_point(self._function, arguments))
         self.cache_hits += code.was_cached
         words = _words(arguments)
-        c_types = [ctypes.c_void_p] * 2 + [_C_TYPES[type(word)] for word in words]
+        c_types: list[Any] = [ctypes.c_void_p] * 2 + [_C_TYPES[type(word)] for word in words]
         function = ctypes.CFUNCTYPE(ctypes.c_int32, *c_types)(code.address)
         layout, is_tuple = struct.Struct(code.result.strip("()")), code.result.startswith("(")
         space, are_words = ctypes.c_int64 * (layout.size // 8 + 1), set(kinds) <= {bool, int, float}
@@ -78,7 +78,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"an entry point takes numbers, arrays, bytes and tuples, not {type(value).__name__}")
 
 
-def _kind(value: Any) -> Hashable:
+def _kind(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         flags = value.flags
         return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable, flags.aligned

@@ -14,6 +14,7 @@ import numba
 from numba.core import compiler, registry, types
 from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
+from numba.core.types import containers
 from numba.core.types.misc import unliteral
 from numba.np.numpy_support import as_dtype
 
@@ -56,11 +57,9 @@ class _Program(JITCodeLibrary):  # type: ignore[misc]
         module = self._final_module
         for part in parts:
             module.link_in(part._final_module, preserve=True)
-        # LLVM then sees that a callback never raises, and drops the wrapper's calls to Python.
-        wrapped = [
-            each.name.removeprefix("cfunc.") for each in module.functions if each.name.startswith("cfunc.")
-        ]
-        for names in (*parts.values(), wrapped):
+        symbols = (function.name for function in module.functions)
+        self._wrapped = [name.removeprefix("cfunc.") for name in symbols if name.startswith("cfunc.")]
+        for names in (*parts.values(), self._wrapped):
             for name in names:
                 module.get_function(name).linkage = llvm.Linkage.internal
         self._linking_libraries = others
@@ -68,8 +67,10 @@ class _Program(JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         """Numba's first pass is for reference counts, and there are none here."""
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        # A second round finds that a callback never raises, and drops its wrapper's calls to Python.
+        for _ in range(2 if self._wrapped else 1):
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(self._final_module, builder)
 
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
@@ -115,13 +116,13 @@ def entry_point(function: Any, arguments: Sequence[Any]) -> Compiled:
 
 def callback(function: Any, dtypes: Sequence[Any], gives_int: bool) -> Compiled:
     signature = tuple(map(numba.from_dtype, dtypes)), numba.int64 if gives_int else numba.void
-    wrapper = CFunc(function, signature, {}, _OPTIONS, ProgramCompiler)
+    wrapper: Any = CFunc(function, signature, {}, _OPTIONS, ProgramCompiler)
     wrapper.compile()
     return _compiled(wrapper._library, wrapper.native_name, "", wrapper)
 
 
 def _format(kind: Any) -> str:
-    if isinstance(kind, types.BaseTuple):
+    if isinstance(kind, containers.BaseTuple):
         return f"({''.join(map(_format, kind))})"
     return "" if kind == types.none else str(as_dtype(unliteral(kind)).char)
 
