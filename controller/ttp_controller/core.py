@@ -62,7 +62,7 @@ class Controller:
         self.discovery = Discovery(view, self._outbox)
         self._doubts = self.discovery.doubts
         self.planner = Planner(view, self._place, self._doubts.check, self.work)
-        self._forwarding = Forwarding(view)
+        self._forwarding = Forwarding(view, self.work)
         self._own_tables = OwnTables(program, self._policy)
         """The policy that it starts with goes on filling them when the operator chooses another routing."""
         self.reconciler = Reconciler(self._pipeline, self._own_tables)
@@ -345,7 +345,6 @@ class Controller:
             self._outbox.send(end, frame, as_received=True)
 
     def _survey(self, now_ns: int) -> None:
-        self.work["paths_surveyed"] += len(self.view.cabling.ports) * len(self.view.switches)
         self._forwarding.survey()
         self.discovery.cables.guard(self._forwarding.vital_ports(), now_ns)
 
@@ -386,6 +385,7 @@ class Controller:
         if asks_policy := scope.paths or scope.leaves:
             self._ask_policy(now_ns)
         writes: list[Write] = []
+        worked_out: dict[int, Mapping[Any, Any]] = {}
         for switch, ours in desired_tables(
             self.view, plan, self._host_entries, self._job_metadata, self.reconciler.installed, scope
         ):
@@ -394,11 +394,12 @@ class Controller:
             if not tables:
                 continue
             self.work["tables"] += len(tables)
-            self.work["entries"] += sum(len(each) for name, each in tables.items() if name != "hosts")
+            worked_out.update({id(each): each for name, each in tables.items() if name != "hosts"})
             writes += self.reconciler.writes(switch, tables)
         self._outbox.write(writes)
-        # All leaves get the same updates of their hosts, which are made once.
-        self.work["updates"] += len({id(update) for write in writes for update in write.updates})
+        self.work["entries"] += sum(map(len, worked_out.values()))
+        # Switches that get the same batch cost no more than one.
+        self.work["updates"] += sum({id(write.updates): len(write.updates) for write in writes}.values())
 
     def _ask_policy(self, now_ns: int) -> None:
         try:

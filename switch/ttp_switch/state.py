@@ -74,6 +74,11 @@ class Handles:
         self._free: list[int] = []
         self._issued = 0
 
+    def copy(self) -> "Handles":
+        other = Handles()
+        other._free, other._issued = self._free.copy(), self._issued
+        return other
+
     def peek(self) -> int:
         return self._free[-1] if self._free else self._issued
 

@@ -26,6 +26,14 @@ class Store(Protocol):
     def remove(self, identity: Any) -> None: ...
 
 
+class SharingStore(Store, Protocol):
+    def share(self) -> Any:
+        """Its entries as they are now, which later changes leave alone."""
+
+    def adopt(self, shared: Any) -> None:
+        """Have the entries that the same table of another switch has shared, and no others."""
+
+
 class _Code:
     """The entries are part of the machine code."""
 
@@ -57,6 +65,13 @@ class _Array:
     def remove(self, identity: int) -> None:
         self.put(identity, bytes(self._slot_bytes))
 
+    def share(self) -> bytes:
+        return bytes(self._slots).rstrip(b"\0")
+
+    def adopt(self, shared: bytes) -> None:
+        used = max(len(shared), len(self.share()))  # pages that were never written stay untouched
+        self._slots[:used] = shared.ljust(used, b"\0")
+
 
 class _HashTable:
     """Linear probing, at most half full. It grows with its entries, so a sparse table stays in the cache."""
@@ -69,10 +84,23 @@ class _HashTable:
         self._allocate(_FIRST_SLOTS)
 
     def _allocate(self, slots: int) -> None:
-        self._owners: list[int | None] = [None] * slots
-        self._buffer = Buffer(slots * self._slot_bytes)
-        self._last, self._shift = slots - 1, 65 - slots.bit_length()
-        self._index[0] = self._buffer.address, self._last, self._shift
+        self._use_slots([None] * slots, Buffer(slots * self._slot_bytes), is_shared=False)
+
+    def _use_slots(self, owners: list[int | None], buffer: Buffer, is_shared: bool) -> None:
+        self._last, self._shift = len(owners) - 1, 65 - len(owners).bit_length()
+        self._index[0] = buffer.address, self._last, self._shift
+        self._owners, self._buffer, self._is_shared = owners, buffer, is_shared
+
+    def share(self) -> tuple[list[int | None], Buffer, int]:
+        self._is_shared = True
+        return self._owners, self._buffer, self._count
+
+    def adopt(self, shared: tuple[list[int | None], Buffer, int]) -> None:
+        owners, buffer, self._count = shared
+        self._use_slots(owners, buffer, is_shared=True)
+
+    def _make_own(self) -> None:
+        self._use_slots(self._owners.copy(), Buffer.holding(bytes(self._buffer.bytes)), is_shared=False)
 
     def _home(self, identity: int) -> int:
         mixed = 0
@@ -106,6 +134,8 @@ class _HashTable:
         return self._keys.pack_exact(key)
 
     def put(self, identity: int, call: bytes) -> None:
+        if self._is_shared:
+            self._make_own()
         position = self._find(identity)
         if self._owners[position] is None:
             self._count += 1
@@ -119,6 +149,8 @@ class _HashTable:
 
     def remove(self, identity: int) -> None:
         """Later entries move back into the gap, so that no probe ends early."""
+        if self._is_shared:
+            self._make_own()
         owners, slots = self._owners, self._buffer.bytes
         gap = position = self._find(identity)
         while (owner := owners[position := position + 1 & self._last]) is not None:

@@ -1,7 +1,7 @@
 """Tables, as the control plane sees them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,7 +22,17 @@ from ttp_switch.program.keys import KeyValues
 from ttp_switch.program.tables import Entry as Entry
 from ttp_switch.records import Counter
 from ttp_switch.state import Handles, State
-from ttp_switch.stores import make_store
+from ttp_switch.stores import SharingStore, make_store
+
+
+class Contents(NamedTuple):
+    """A table's entries at one time. Any number of switches may hold them, and none changes them."""
+
+    entries: dict[int, Entry]
+    identities: dict[int, Any]
+    taken: set[Any]
+    handles: Handles
+    stored: Any
 
 
 class Table:
@@ -39,6 +49,7 @@ class Table:
         self._identities: dict[int, Any] = {}
         self._taken: set[Any] = set()
         self._handles = Handles()
+        self._is_shared = False
         self.counters = state.column(Counter, table.counters) if table.counters else np.zeros(0, Counter)
         self.last_hit_ps = (
             state.column(np.int64, table.last_hit_ps) if table.last_hit_ps else np.zeros(0, np.int64)
@@ -49,6 +60,8 @@ class Table:
             self.reset_default()
         for entry in table.entries:
             self._insert(entry.key, *table.calls.wrap(Call(entry.action, entry.params)), entry.priority)
+        #: Tables with the same version have the same entries. None after a change, until `share`.
+        self.version: object = table
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -56,6 +69,32 @@ class Table:
     def entries(self) -> dict[int, Entry]:
         """By handle."""
         return dict(self._entries)
+
+    @property
+    def can_share(self) -> bool:
+        table = self._table
+        is_exact = table.structure in (tables.Structure.ARRAY, tables.Structure.HASH)
+        return is_exact and not (table.profile or table.calls.has_handle)
+
+    def share(self) -> Contents:
+        """For the same table of other switches. A table copies its entries before it next changes them."""
+        stored = cast(SharingStore, self._store).share()
+        self.version = contents = Contents(
+            self._entries, self._identities, self._taken, self._handles, stored
+        )
+        self._is_shared = True
+        return contents
+
+    def adopt(self, contents: Contents) -> None:
+        self._entries, self._identities, self._taken, self._handles, stored = self.version = contents
+        cast(SharingStore, self._store).adopt(stored)
+        self._is_shared = True
+
+    def _begin_change(self) -> None:
+        self.version = None
+        if self._is_shared:
+            self._entries, self._identities = self._entries.copy(), self._identities.copy()
+            self._taken, self._handles, self._is_shared = self._taken.copy(), self._handles.copy(), False
 
     def add(self, key: KeyValues, action: str, params: Sequence[int] = (), priority: int = 0) -> int:
         """Gives the entry's handle. Among ternary and range entries that match, the lowest priority wins."""
@@ -105,6 +144,7 @@ class Table:
             raise DuplicateEntryError(f"{table.name} has an entry with that key")
         if len(self._entries) >= table.size:
             raise TableFullError(f"{table.name} is full, with {table.size} entries")
+        self._begin_change()
         self._store.put(identity, self._pack(action, params, self._handles.peek()))
         handle = self._handles.take()
         self._taken.add(identity)
@@ -140,6 +180,7 @@ class Table:
             self._refuse_changes()
         if handle not in self._entries:
             raise UnknownHandleError(f"{self._table.name} has no entry {handle}")
+        self._begin_change()
         return self._entries[handle]
 
     def _refuse_changes(self) -> None:

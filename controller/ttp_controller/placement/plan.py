@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import networkx as nx
 import numpy as np
 
 from ttp_controller.placement.board import Path
@@ -64,6 +63,8 @@ def place(fabric: Fabric, demands: Sequence[Demand]) -> list[Route | None]:
 
 def warm_up() -> None:
     """Load or compile the search, which takes from half a second to several."""
+    import networkx as nx
+
     graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
     graph.add_edge("a", "b", 1, rate_bps=1)
     graph.add_edge("b", "a", 1, rate_bps=1)

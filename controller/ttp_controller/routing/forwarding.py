@@ -1,23 +1,22 @@
 """The part of the plan that doesn't depend on traffic: lists of paths, the flood tree and path numbers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from ttp_controller.config import End
-from ttp_controller.routing.paths import PathFinder, PathList, flood_tree, unpack
+from ttp_controller.routing.paths import flood_tree, unpack
+from ttp_controller.routing.twins import PathLists, TwinFinder
 from ttp_controller.view.network import View
 from ttp_controller.view.port import AVOIDED, Port
 
-MOST_PATHS = 256
-"""From one leaf to another."""
 PATH_NUMBER_STEP = 256
 """A leaf that starts again must not reuse the numbers of frames that may still be queued."""
 
 
 class Forwarding:
-    def __init__(self, view: View) -> None:
-        self._view = view
-        self.path_lists: Mapping[str, Mapping[int, PathList]] = {}
+    def __init__(self, view: View, work: defaultdict[str, int]) -> None:
+        self._view, self._work = view, work
+        self.path_lists: PathLists = {}
         self.flooded: set[End] = set()
         self.first_path_numbers: dict[str, int] = {}
         self.recablings = self.fastest_bps = 0
@@ -30,6 +29,7 @@ class Forwarding:
 
     def survey(self) -> None:
         """Call it when cables have changed, or which switches are leaves."""
+        self._work["ports_surveyed"] += len(self._view.cabling.ports)
         self._find_paths()
         self.fastest_bps = max((p.rate_bps for p in self._view.cabling.ports.values() if p.peer), default=0)
         cut_off = self._view.hosts.leaves - self._view.online
@@ -37,12 +37,12 @@ class Forwarding:
 
     def vital_ports(self) -> set[Port]:
         """While a cable is avoided: those that a leaf with one uplink to another has no way round."""
-        if not any(port.state in AVOIDED for port in self._view.cabling.ports.values()):
+        if not self._avoids_any():
             return set()
         vital: set[Port] = set()
         for source, lists in self.path_lists.items():
-            for paths in lists.values():
-                if paths.uplinks == 1:
+            for node, paths in lists.items():
+                if paths.uplinks == 1 and node != self._view.node_of[source]:
                     crossed = [self._ports_on(source, route | paths.shared) for route in paths.routes]
                     vital |= set.intersection(*crossed)
         return vital
@@ -93,15 +93,14 @@ class Forwarding:
             return
         self.recablings += self._cables not in (None, cables)
         self._surveyed, self._cables = surveyed, cables
-        # An avoided cable is better than no path at all.
-        graphs = [view.cabling.graph(), view.cabling.graph(("up", *AVOIDED))]
-        most_paths = max(1, min(MOST_PATHS, view.pipeline.size("paths") // 2 // max(1, len(leaves))))
-        finders = [PathFinder(graph, most_paths, weighted) for graph in graphs]
-        by_source: dict[str, dict[int, PathList]] = {leaf: {} for leaf in leaves}
-        for destination in leaves:
-            lists = finders[0].lists_to(destination, leaves)
-            if len(lists) < len(leaves) - 1:
-                lists = finders[1].lists_to(destination, leaves) | lists
-            for source, paths in lists.items():
-                by_source[source][view.node_of[destination]] = paths
-        self.path_lists, self._tree = by_source, flood_tree(*graphs)
+        choices = [view.cabling.cables()]
+        if self._avoids_any():  # an avoided cable is better than no path at all
+            choices.append(view.cabling.cables(("up", *AVOIDED)))
+        finder = TwinFinder(choices, {leaf: view.node_of[leaf] for leaf in leaves}, weighted)
+        # A new list is written while the old one is still in use.
+        self.path_lists = finder.lists(view.pipeline.size("paths") // 2)
+        self._tree = flood_tree(choices[0], choices[-1])
+        self._work["paths_surveyed"] += finder.steps
+
+    def _avoids_any(self) -> bool:
+        return any((port.fault or port.drained) and port.up for port in self._view.cabling.ports.values())

@@ -1,14 +1,14 @@
 """The lists of shortest paths that leaves draw from, and the tree that floods follow."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import zip_longest
+from itertools import chain, islice, starmap, zip_longest
+from operator import itemgetter
 from typing import NamedTuple
-
-import networkx as nx
 
 from ttp_controller.config import End
 from ttp_controller.placement import MAX_CABLES, Route
+from ttp_controller.view.cabling import Cable, Cables
 from ttpoe.wire import MAX_LANES
 
 MOST_REPEATS = 16
@@ -24,31 +24,20 @@ class PathList(NamedTuple):
     """Two whole routes that share no cable if they can help it. The second may be a detour."""
     lanes: tuple[int, ...]
     """The routes of lanes, each repeated by the rate of its slowest cable."""
-
-
-class _Cable(NamedTuple):
-    port: int
-    peer: str
-    rate_bps: float
-    number: int
-    """The same in both directions."""
+    is_direct: bool = True
+    """It needed no search for detours, so it holds for any leaves that are cabled like its own two."""
 
 
 class _Way(NamedTuple):
     route: int
-    cables: tuple[int, ...]
+    cables: tuple[End, ...]
 
-    def after(self, cable: _Cable) -> "_Way":
-        return _Way(self.route << 8 | cable.port, (cable.number, *self.cables))
-
-
-class _Branch(NamedTuple):
-    port: int
-    rate_bps: float
-    list_number: int
-    extra_bits: int
+    def after(self, cable: Cable) -> "_Way":
+        return _Way(self.route << 8 | cable.port, (cable.name, *self.cables))
 
 
+_Branch = tuple[int, float, int, int]
+"""A port, its rate, the number of the list that follows it, and the bits to add to that list's routes."""
 _Found = Mapping[str, tuple[int, int, int]]
 """For each switch: the number of its list, the hops that all of that list shares, and its uplinks."""
 
@@ -65,24 +54,27 @@ def unpack(packed: int) -> Route:
 class PathFinder:
     """A fat-tree of k=16 has a million paths but only a handful of different lists, each made once."""
 
-    def __init__(self, graph: "nx.MultiDiGraph[str]", most_paths: int, weighted: bool) -> None:
-        self._graph = graph
-        self._most_paths = most_paths
-        self._weighted = weighted
-        self._cables: dict[str, list[_Cable]] = {switch: [] for switch in graph}
-        numbers: dict[End, int] = {}
-        for switch, peer, port, data in sorted(graph.edges(data=True, keys=True)):
-            number = numbers.setdefault(min((switch, port), (peer, data["peer_port"])), len(numbers))
-            self._cables[switch].append(_Cable(port, peer, data["rate_bps"], number))
-        self._peers = {(switch, c.port): c.peer for switch, own in self._cables.items() for c in own}
+    def __init__(self, cables: Cables, leaves: Collection[str], most_paths: int, weighted: bool) -> None:
+        self._cables = {switch: sorted(own, key=itemgetter(1, 0)) for switch, own in cables.items()}
+        self._neighbours = {switch: [cable.peer for cable in own] for switch, own in self._cables.items()}
+        self._leaves, self._most_paths, self._weighted = set(leaves), most_paths, weighted
+        most_uplinks = max((len(cables[leaf]) for leaf in leaves), default=0)
+        self._short = {leaf for leaf in leaves if len(cables[leaf]) < most_uplinks}
         # A list holds each route with the rate of its slowest cable.
         self._lists: list[list[tuple[int, float]]] = [[(0, float("inf"))]]
         self._numbers: dict[tuple[_Branch, ...], int] = {}
+        self._cut_numbers: dict[tuple[_Branch, ...], int] = {}
+        """Of the lists to the present destination that had to be cut short."""
+        self._turn = 0
         self._routes: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+        self.steps = 0
+        """Its work so far: cables that were followed, and routes that were made."""
 
-    def lists_to(self, destination: str, sources: Collection[str]) -> dict[str, PathList]:
+    def lists_to(self, destination: str, sources: Iterable[str]) -> dict[str, PathList]:
         """A source that can't reach the destination is left out."""
-        distance = nx.single_source_shortest_path_length(self._graph, destination, MAX_CABLES)
+        distance = _distances(self._neighbours, destination, MAX_CABLES)
+        self._turn, self._cut_numbers = self._turn + 1, {}
+        self.steps += sum(map(len, self._neighbours.values()))
         found = {destination: (0, 0, 0)}
         first, last = {destination: _Way(0, ())}, {destination: _Way(0, ())}
         for switch, cables in distance.items():
@@ -91,41 +83,46 @@ class PathFinder:
                 found[switch] = self._join(onward, found)
                 first[switch] = first[onward[0].peer].after(onward[0])
                 last[switch] = last[onward[-1].peer].after(onward[-1])
-        lists, leaves = {}, set(sources)
+        lists, leaves = {}, self._leaves
         for source in (source for source in sources if source in found and source != destination):
             number, shared, uplinks = found[source]
             routes, lanes = self._drawn_from(number)
             spares = self._spares(source, first[source], last[source], distance)
-            paths = PathList(routes, uplinks, shared, spares, lanes)
+            paths = PathList(routes, uplinks, shared, spares, lanes, spares[1] == last[source].route)
             if uplinks < min(len(self._cables[source]), len(self._cables[destination])):
                 aside = range(distance[source], MAX_CABLES)
-                idle = [c for c in self._cables[source] if distance.get(c.peer) in aside]
-                paths = self._with_detours(paths, source, [c for c in idle if c.peer not in leaves], found)
+                idle = [
+                    c for c in self._cables[source] if distance.get(c.peer) in aside and c.peer not in leaves
+                ]
+                paths = self._with_detours(paths._replace(is_direct=False), source, idle, found)
             if paths.lanes is lanes and spares[1] != last[source].route:
                 paths = paths._replace(lanes=routes[:1])  # more would meet on one cable, and fail together
             lists[source] = paths
         return lists
 
-    def _last_switch(self, switch: str, route: int) -> str:
-        """Before the route's end."""
+    def _switches_on(self, switch: str, route: int) -> list[str]:
+        """From this one to the last before the route's end."""
+        switches = [switch]
         for port in unpack(route)[:-1]:
-            switch = self._peers[switch, port]
-        return switch
+            switches.append(self._peers[switches[-1], port])
+        return switches
 
-    def _with_detours(self, paths: PathList, source: str, idle: Sequence[_Cable], found: _Found) -> PathList:
+    def _with_detours(self, paths: PathList, source: str, idle: Sequence[Cable], found: _Found) -> PathList:
         """Where both leaves have a spine that no shortest path joins, add lanes between those two.
 
-        Or the pair would be left with fewer uplinks than its neighbours, and finish last.
+        Or the pair would be left with fewer uplinks than its neighbours, and finish last. A detour passes
+        a leaf that is itself short of uplinks only if it must.
         """
         room = min(MAX_LANES, self._most_paths - len(paths.routes)) - len(paths.lanes)
         if not idle or room <= 0:
             return paths
-        reached = {self._last_switch(source, route | paths.shared) for route in paths.routes}
+        reached = {self._switches_on(source, route | paths.shared)[-1] for route in paths.routes}
         detours: list[int] = []
         for cable in idle:
             number, shared, _ = found[cable.peer]
-            onward = [route | shared for route, _ in self._lists[number]]
-            onward = [route for route in onward if self._last_switch(cable.peer, route) not in reached]
+            ways = {r | shared: self._switches_on(cable.peer, r | shared) for r, _ in self._lists[number]}
+            onward = [route for route, switches in ways.items() if switches[-1] not in reached]
+            onward = [route for route in onward if self._short.isdisjoint(ways[route])] or onward
             count = min(len(paths.lanes) // paths.uplinks, len(onward))
             detours += [onward[index * len(onward) // count] << 8 | cable.port for index in range(count)]
         if not detours:
@@ -134,11 +131,17 @@ class PathFinder:
         return paths._replace(routes=routes, shared=0, lanes=(*lanes, *detours[:room]))
 
     @cached_property
-    def _bridges(self) -> set[int]:
+    def _peers(self) -> dict[End, str]:
+        return {(switch, cable.port): cable.peer for switch, own in self._cables.items() for cable in own}
+
+    @cached_property
+    def _bridges(self) -> set[End]:
         """The cables that no path gets round."""
+        import networkx as nx  # it takes 0.1 s, and a whole Clos never asks
+
         graph: nx.MultiGraph[str] = nx.MultiGraph()
         graph.add_edges_from((s, c.peer) for s, own in self._cables.items() for c in own if s < c.peer)
-        return {c.number for a, b in nx.bridges(graph) for c in self._cables[a] if c.peer == b}
+        return {c.name for a, b in nx.bridges(graph) for c in self._cables[a] if c.peer == b}
 
     def _spares(self, source: str, first: _Way, last: _Way, distance: Mapping[str, int]) -> tuple[int, int]:
         common = set(first.cables).intersection(last.cables)
@@ -151,7 +154,7 @@ class PathFinder:
             if not distance[switch]:
                 return 0
             for cable in self._cables[switch]:
-                is_open = cable.number not in avoided and distance.get(cable.peer, MAX_CABLES) < most_cables
+                is_open = cable.name not in avoided and distance.get(cable.peer, MAX_CABLES) < most_cables
                 if is_open and (rest := way_from(cable.peer, most_cables - 1)) is not None:
                     return rest << 8 | cable.port
             return None
@@ -159,30 +162,35 @@ class PathFinder:
         ways = (way_from(source, cables) for cables in range(distance[source], MAX_CABLES + 1))
         return first.route, next(filter(None, ways), last.route)
 
-    def _join(self, cables: Sequence[_Cable], found: _Found) -> tuple[int, int, int]:
-        common = -1
-        for _, peer, _, _ in cables:
-            common &= found[peer][1]
+    def _join(self, cables: Sequence[Cable], found: _Found) -> tuple[int, int, int]:
+        beyond, common = [found[cable[1]] for cable in cables], -1
+        for _, shared, _ in beyond:
+            common &= shared
         only_port = cables[0][0] if len(cables) == 1 else 0
         branches = tuple(
             [
-                _Branch(port ^ only_port, rate, found[peer][0], found[peer][1] ^ common)
-                for port, peer, rate, _ in cables
+                (cable[0] ^ only_port, cable[2], number, shared ^ common)
+                for cable, (number, shared, _) in zip(cables, beyond, strict=True)
             ]
         )
-        if branches not in self._numbers:
-            columns = [
-                [
-                    ((route | extra_bits) << 8 | port, min(rate, slowest))
-                    for route, slowest in self._lists[number]
-                ]
-                for port, rate, number, extra_bits in branches
-            ]
-            self._numbers[branches] = len(self._lists)
-            self._lists.append(
-                [path for row in zip_longest(*columns) for path in row if path][: self._most_paths]
-            )
-        return self._numbers[branches], common << 8 | only_port, len(cables)
+        number = self._numbers.get(branches) or self._cut_numbers.get(branches) or self._make_list(branches)
+        return number, common << 8 | only_port, len(cables)
+
+    def _make_list(self, branches: tuple[_Branch, ...]) -> int:
+        """Where not all paths fit, each destination gets other ones, or all would cross a few cores."""
+        is_cut = sum(len(self._lists[branch[2]]) for branch in branches) > self._most_paths
+        start = is_cut * self._turn * -(-self._most_paths // len(branches))
+
+        def column(port: int, rate: float, number: int, extra_bits: int) -> Iterator[tuple[int, float]]:
+            paths = self._lists[number]
+            for route, slowest in paths[start % len(paths) :] + paths[: start % len(paths)]:
+                yield (route | extra_bits) << 8 | port, min(rate, slowest)
+
+        rows = zip_longest(*starmap(column, branches))
+        self._lists.append(list(islice(filter(None, chain.from_iterable(rows)), self._most_paths)))
+        self.steps += len(self._lists[-1])
+        (self._cut_numbers if is_cut else self._numbers)[branches] = len(self._lists) - 1
+        return len(self._lists) - 1
 
     def _drawn_from(self, number: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The list for whole TTP links, and the one for lanes."""
@@ -203,16 +211,33 @@ def _repeated(paths: Sequence[tuple[int, float]], room: int) -> tuple[int, ...]:
     )
 
 
-def flood_tree(good: "nx.MultiDiGraph[str]", usable: "nx.MultiDiGraph[str]") -> set[End]:
+def _distances(neighbours: Mapping[str, Iterable[str]], start: str, most_cables: int) -> dict[str, int]:
+    """From a switch to each that it reaches, nearest first."""
+    distance, frontier = {start: 0}, [start]
+    for cables in range(1, most_cables + 1):
+        reached = dict.fromkeys(chain.from_iterable(map(neighbours.__getitem__, frontier)))
+        if not (frontier := [switch for switch in reached if switch not in distance]):
+            break
+        distance |= dict.fromkeys(frontier, cables)
+    return distance
+
+
+def flood_tree(good: Cables, usable: Cables) -> set[End]:
     """Both ends of each cable of a breadth-first forest, on good cables unless that would split it."""
-    whole = nx.number_weakly_connected_components(good) == nx.number_weakly_connected_components(usable)
-    graph = good if whole else usable
+    tree = _forest(good)
+    return tree if usable is good else max(tree, _forest(usable), key=len)
+
+
+def _forest(cables: Cables) -> set[End]:
     ends: set[End] = set()
     reached: set[str] = set()
-    for root in graph:
-        if root not in reached:
-            for parent, child in nx.bfs_edges(graph, root):
-                port, cable = min(graph[parent][child].items())
-                ends |= {(parent, int(port)), (child, cable["peer_port"])}
-                reached.add(child)
+    for root in cables:
+        queue = [root] * (root not in reached)
+        reached.add(root)
+        for parent in queue:
+            for cable in sorted(cables[parent]):
+                if cable.peer not in reached:
+                    ends |= {(parent, cable.port), (cable.peer, cable.peer_port)}
+                    reached.add(cable.peer)
+                    queue.append(cable.peer)
     return ends

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from ttp_controller.config import End
 from ttp_controller.placement import Route
-from ttp_controller.routing.paths import PathList
+from ttp_controller.routing.twins import PathLists
 from ttp_controller.telemetry.reports import LinkKey
 
 
 class Plan(NamedTuple):
     placements: Mapping[LinkKey, Route]
-    path_lists: Mapping[str, Mapping[int, PathList]]
-    """From each leaf, by the destination's node id."""
+    path_lists: PathLists
     flooded: Collection[End]
     """The ports between switches that floods take."""
     first_path_numbers: Mapping[str, int]

@@ -37,7 +37,7 @@ class Planner:
         self._view, self._policy, self._is_in_doubt, self._work = view, policy, is_in_doubt, work
         self._cabling, self._hosts, self._traffic = view.cabling, view.hosts, view.traffic
         self._decisions = view.decisions
-        self.fabric = Fabric(view.cabling.graph())
+        self._fabric: Fabric | None = None
         self.placements: dict[LinkKey, Route] = {}
         self.withheld: dict[LinkKey, Route] = {}
         """Planned, but not placed until the cables on the way are known to be alive."""
@@ -52,6 +52,12 @@ class Planner:
         """The TTP links of the latest plan that was made from reports, each with the number of its phase."""
         self._planned_ns = 0
         self._was_perfect = True
+
+    @property
+    def fabric(self) -> Fabric:
+        """The cables that plans may use. It is made when first needed after each change."""
+        self._fabric = self._fabric or Fabric(self._cabling.plannable())
+        return self._fabric
 
     @property
     def revision(self) -> int:
@@ -84,7 +90,7 @@ class Planner:
         macs = {mac for mac, _ in changes.hosts}
         concerns_jobs = self.jobs.follow_hosts(macs)
         if changes.cables:
-            self.fabric = Fabric(self._cabling.plannable())
+            self._fabric = None
         if changes.cables or concerns_jobs:
             self._replan(now_ns)
         elif not self._placed_hosts.isdisjoint(macs):

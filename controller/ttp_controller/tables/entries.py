@@ -129,10 +129,16 @@ def threshold_entries(view: View, switch: str, shallow: bool) -> Entries:
     return {(number,): ("ramp", view.thresholds.ramp(port, shallow)) for number, port in ports.items()}
 
 
-def host_tables(view: View, plan: Plan, hosts: HostEntries, switch: str, installed: Tables) -> Tables:
-    """Where hosts are, and the paths to their leaves. `installed` says which rows of `paths` are taken."""
+def host_tables(view: View, hosts: HostEntries, switch: str) -> Tables:
     if switch not in view.hosts.leaves:
-        return {"hosts": {}, "own_hosts": {}, "leaves": {}, "paths": {}}
+        return {"hosts": {}, "own_hosts": {}}
+    return {"hosts": hosts.located, "own_hosts": hosts.attached[switch]}
+
+
+def path_tables(view: View, plan: Plan, switch: str, installed: Tables) -> Tables:
+    """The paths to other leaves. `installed` says which rows of `paths` are taken."""
+    if switch not in view.hosts.leaves:
+        return {"leaves": {}, "paths": {}}
     present = {node: PathListEntry(*params) for (node,), (_, params) in installed["leaves"].items()}
     rows = {span: _installed_routes(installed["paths"], *span) for span in _spans(present.values())}
     held = {
@@ -146,7 +152,8 @@ def host_tables(view: View, plan: Plan, hosts: HostEntries, switch: str, install
         for node, e in present.items()
     }
     # A leaf that can't be reached now may only have lost its controller, so its paths stay.
-    wanted = {node: paths for node, paths in held.items() if view.name_of.get(node) in view.hosts.leaves}
+    leaves = view.hosts.leaves
+    wanted = {node: paths for node, paths in held.items() if view.name_of.get(node) in leaves}
     wanted |= plan.path_lists[switch]
     lists = {routes: None for paths in wanted.values() for routes in (paths.routes, paths.lanes)}
     first_of = _allocate(lists, rows)
@@ -162,8 +169,6 @@ def host_tables(view: View, plan: Plan, hosts: HostEntries, switch: str, install
         return PathListEntry(*spans[:2], *hops, *spans[2:], number % view.pipeline.path_numbers)
 
     return {
-        "hosts": hosts.located,
-        "own_hosts": hosts.attached[switch],
         "leaves": {(node,): ("path_list", entry(node, paths)) for node, paths in wanted.items()},
         "paths": {
             (first + index,): ("path", pair)

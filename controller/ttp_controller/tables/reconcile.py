@@ -19,13 +19,14 @@ BATCH = 4000
 
 Entries = Mapping[Any, Any]
 """As `Pipeline` or `OwnTables` keeps them."""
+_Batch = tuple[p4r.Update, ...]
 
 
 class _Difference(NamedTuple):
     present: Entries
     wanted: Entries
-    removals: list[p4r.Update]
-    changes: list[p4r.Update]
+    removals: list[_Batch]
+    changes: list[_Batch]
 
 
 class Reconciler:
@@ -36,48 +37,45 @@ class Reconciler:
         self.under_way: Counter[str] = Counter()
         self.updates_written = 0
         self._latest: dict[str, _Difference] = {}
-        """Of each table. All leaves share one table of hosts, so they share its difference too."""
+        """Of each table. Neighbouring switches mostly need the same change, and then share its batches."""
 
     def writes(self, switch: str, desired: Mapping[str, Entries]) -> list[Write]:
         """Only the given tables are touched. Their entries are kept, so don't change them afterwards."""
         installed = self.installed[switch]
-        stages: list[list[p4r.Update]] = [[] for _ in range(LAST_STAGE + 1)]
+        stages: list[list[_Batch]] = [[] for _ in range(LAST_STAGE + 1)]
         for table, wanted in desired.items():
             if installed[table] is wanted:
                 continue
             difference, stage = self._difference(table, installed[table], wanted), STAGES.get(table, 0)
-            if (own := self._own.tables.get(table)) and len(wanted) + len(difference.removals) > own.size:
+            if (own := self._own.tables.get(table)) and len(wanted) + sum(
+                map(len, difference.removals)
+            ) > own.size:
                 stage = 1
             # Nothing refers to the tables of later stages, and their stale entries may be taking up room.
             stages[0 if stage else LAST_STAGE] += difference.removals
             stages[stage] += difference.changes
-            installed[table] = wanted
-        writes = [
-            Write(switch, updates[start : start + BATCH])
-            for updates in stages
-            for start in range(0, len(updates), BATCH)
-        ]
+            installed[table] = difference.wanted
+        writes = [Write(switch, batch) for batches in stages for batch in batches]
         self.under_way[switch] += len(writes)
-        self.updates_written += sum(map(len, stages))
+        self.updates_written += sum(len(write.updates) for write in writes)
         return writes
 
     def _difference(self, table: str, present: Entries, wanted: Entries) -> _Difference:
         latest = self._latest.get(table)
+        if latest and _are_equal(latest.present, present) and _are_equal(latest.wanted, wanted):
+            return latest
         update: Callable[..., p4r.Update] = (
             self._own if table in self._own.tables else self._pipeline
         ).update
-        if latest and latest.present is present and latest.wanted is wanted:
-            return latest
-        latest = self._latest[table] = _Difference(present, wanted, [], [])
+        removals, changes = [], []
         if wanted != present:
-            latest.removals.extend([update(table, key, True, None) for key in present if key not in wanted])
-            latest.changes.extend(
-                [
-                    update(table, key, key in present, value)
-                    for key, value in wanted.items()
-                    if present.get(key) != value
-                ]
-            )
+            removals = [update(table, key, True, None) for key in present if key not in wanted]
+            changes = [
+                update(table, key, key in present, value)
+                for key, value in wanted.items()
+                if present.get(key) != value
+            ]
+        latest = self._latest[table] = _Difference(present, wanted, _batches(removals), _batches(changes))
         return latest
 
     def finished(self, switch: str) -> None:
@@ -86,3 +84,11 @@ class Reconciler:
     def forget(self, switch: str) -> None:
         self.installed.pop(switch, None)
         self.under_way.pop(switch, None)
+
+
+def _are_equal(one: Entries, other: Entries) -> bool:
+    return one is other or one == other
+
+
+def _batches(updates: list[p4r.Update]) -> list[_Batch]:
+    return [tuple(updates[start : start + BATCH]) for start in range(0, len(updates), BATCH)]

@@ -1,11 +1,28 @@
 """Which cables there are, and which of them can be used. Each direction goes by the port that it leaves."""
 
-from collections.abc import Collection, Iterable
-
-import networkx as nx
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from ttp_controller.config import End, Options, SwitchSpec
 from ttp_controller.view.port import Event, Port
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Cable(NamedTuple):
+    """One direction of a cable, as its switch sees it."""
+
+    port: int
+    peer: str
+    rate_bps: float
+    name: End
+    """The same in both directions."""
+    peer_port: int
+
+
+Cables = Mapping[str, Sequence[Cable]]
+"""Of every switch."""
 
 
 class Cabling:
@@ -28,15 +45,18 @@ class Cabling:
     def revision(self) -> int:
         return self._revision
 
-    def graph(self, states: tuple[str, ...] = ("up",)) -> "nx.MultiDiGraph[str]":
-        """The cables that are in one of these states, both ways."""
-        graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
-        graph.add_nodes_from(switch for switch, _ in self.ports)
-        for (switch, number), port in self.ports.items():
-            peer = port.peer
-            if peer and port.state in states and peer.state in states:
-                graph.add_edge(switch, peer.end[0], number, rate_bps=port.rate_bps, peer_port=peer.end[1])
-        return graph
+    def cables(self, states: tuple[str, ...] = ("up",)) -> Cables:
+        """Those that are in one of these states, both ways."""
+        usable = {port for port in self.ports.values() if port.state in states}
+        return {
+            switch: [
+                Cable(port.end[1], peer.end[0], port.rate_bps, min(port.end, peer.end), peer.end[1])
+                for port in ports
+                if port in usable and (peer := port.peer) in usable and peer
+            ]
+            for switch, ports in self.ports_of.items()
+            if ports
+        }
 
     def switches_on(self, source: str, route: Iterable[int]) -> list[str]:
         """As far as the route's cables are known."""
@@ -50,8 +70,16 @@ class Cabling:
 
     def plannable(self) -> "nx.MultiDiGraph[str]":
         """The cables that TTP links may be placed on."""
-        graph = self.graph()
-        graph.remove_edges_from([edge for edge in graph.edges(keys=True) if edge[::2] in self._left_out])
+        import networkx as nx  # it takes 0.1 s, and hosts with lanes need no plans
+
+        graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
+        for switch, cables in self.cables().items():
+            graph.add_node(switch)
+            for cable in cables:
+                if (switch, cable.port) not in self._left_out:
+                    graph.add_edge(
+                        switch, cable.peer, cable.port, rate_bps=cable.rate_bps, peer_port=cable.peer_port
+                    )
         return graph
 
     def on(self, port: Port, event: Event) -> bool:

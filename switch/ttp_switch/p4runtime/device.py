@@ -81,7 +81,24 @@ class Device:
         }
 
     def write(self, updates: Iterable[p4r.Update]) -> list[UpdateError]:
-        """Apply each update in turn, whatever became of the one before. Gives those that were refused."""
+        """Apply each update in turn, whatever became of the one before. Gives those that were refused.
+
+        A tuple of updates to one table is quick to write to many switches. It must never change.
+        """
+        table = self._tables.sharing(updates[0]) if isinstance(updates, tuple) and updates else None
+        if table is None or table.target.version is None:
+            return self._write_each(updates)
+        precedents, version = self.schema.precedents, table.target.version
+        if shared := precedents.outcome(updates, version):
+            with self._guard:
+                table.adopt(shared)
+            return []
+        refused = self._write_each(updates)
+        if not refused and all(self._tables.sharing(update) is table for update in updates):
+            precedents.add(updates, version, table.share())
+        return refused
+
+    def _write_each(self, updates: Iterable[p4r.Update]) -> list[UpdateError]:
         refused = []
         for index, update in enumerate(updates):
             try:

@@ -9,6 +9,7 @@ from ttp_switch.p4runtime.entries import ActionInfo, EntryDecoder, TableInfo
 from ttp_switch.p4runtime.errors import invalid
 from ttp_switch.p4runtime.matches import MatchFormat
 from ttp_switch.p4runtime.packet_io import ControllerHeader
+from ttp_switch.p4runtime.precedents import Precedents
 from ttp_switch.p4runtime.values import DataType, data_type
 from ttp_switch.pipeline import Pipeline
 
@@ -31,7 +32,7 @@ class ValueSetInfo(NamedTuple):
 
 
 class Schema:
-    """Make one for a program, and share it between switches: it remembers the entries it has decoded."""
+    """Make one for a program, and share it between switches: they then share work and memory too."""
 
     def __init__(self, p4info: p4i.P4Info) -> None:
         self.p4info = p4info
@@ -47,6 +48,7 @@ class Schema:
         actions = {number: ActionInfo(info) for number, info in _by_id(p4info.actions).items()}
         self.tables = {n: TableInfo(info, actions, p4info) for n, info in _by_id(p4info.tables).items()}
         self.entries = EntryDecoder(self.tables)
+        self.precedents = Precedents()
         self.packet_in = ControllerHeader(p4info, "packet_in")
         self.packet_out = ControllerHeader(p4info, "packet_out")
         self._checked: Pipeline | None = None

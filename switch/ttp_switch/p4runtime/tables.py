@@ -42,6 +42,7 @@ class _Table:
         self._clock = clock
         self._actions = {action.name: action for action in info.actions.values()}
         self.rows: dict[tuple[Key, int], _Row] = {}
+        self._are_rows_shared = False
         self.timers_ps: dict[tuple[Key, int], int] = {}  # when each was last started
         self._default = self._first_default = Entry(
             info.id, None, target.default and self._call(*target.default)
@@ -57,6 +58,20 @@ class _Table:
             return None
         return Call(action, tuple(v & (1 << bits) - 1 for v, bits in zip(params, action.widths, strict=True)))
 
+    def share(self) -> tuple[Any, ...]:
+        self._are_rows_shared = True
+        return self.rows, self.target.share()
+
+    def adopt(self, shared: tuple[Any, ...]) -> None:
+        self.rows, contents = shared
+        self._are_rows_shared = True
+        self.target.adopt(contents)
+
+    def _begin_change(self) -> None:
+        self.target.version = None
+        if self._are_rows_shared:
+            self.rows, self._are_rows_shared = self.rows.copy(), False
+
     def row(self, identity: tuple[Key, int]) -> _Row:
         if identity not in self.rows:
             raise P4RuntimeError(Code.NOT_FOUND, f"{self.info.name} has no such entry")
@@ -69,6 +84,7 @@ class _Table:
             raise invalid("a new entry needs an action")
         if identity in self.rows:
             raise P4RuntimeError(Code.ALREADY_EXISTS, f"{self.info.name} has that entry already")
+        self._begin_change()
         key, priority = identity
         priority = priority and _TOP_PRIORITY - priority
         if isinstance(entry.choice, Call):
@@ -88,6 +104,7 @@ class _Table:
         if self.info.is_constant and entry.choice:
             raise self._constant("entries")
         old = self.row(identity)
+        self._begin_change()
         binding = None
         if entry.choice is None:
             entry, binding = entry._replace(choice=old.entry.choice), old.binding
@@ -105,6 +122,7 @@ class _Table:
         if self.info.is_constant:
             raise self._constant("entries")
         self.target.delete(self.row(identity).handle)
+        self._begin_change()
         self._unbind(self.rows.pop(identity))
         self.timers_ps.pop(identity, None)
 
@@ -215,6 +233,12 @@ class Tables:
             table.insert(entry, entry.identity)
         else:
             table.modify(entry, entry.identity)
+
+    def sharing(self, update: p4r.Update) -> _Table | None:
+        """The table of this update, if it is to an entry that switches can share."""
+        entry = update.entity.table_entry
+        table = self._tables.get(entry.table_id)
+        return table if table and table.target.can_share and not entry.is_default_action else None
 
     def read(self, query: p4r.TableEntry) -> Iterator[p4r.Entity]:
         tables = self._queried(query)

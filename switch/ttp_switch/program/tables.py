@@ -15,7 +15,7 @@ from ttp_switch.program.layout import MAX_ARRAY_SIZE, Column, Layout, Region
 from ttp_switch.records import METER_BYTES, Counter
 
 _MAX_INLINED_ENTRIES = 32
-_MAX_ARRAY_KEY_BITS = 16
+_MAX_ARRAY_KEY_BITS = 10
 PREFIX_BITS = 16
 
 
