@@ -16,8 +16,7 @@ from scipy.optimize import linprog
 
 from ttp_lab import api
 from ttp_lab.results.result import Result
-from ttp_lab.scenario.ideal import ACK_BITS
-from ttpoe.wire import FULL_FRAME_BITS, HEADER_BYTES, WIRE_OVERHEAD_BYTES
+from ttpoe.wire import ACK_BITS, FULL_FRAME_BITS, HEADER_BYTES, WIRE_OVERHEAD_BYTES
 
 FIRST_SEED = 201  # tuning used 1 to 8
 K8 = "fat-tree:k=8"
@@ -112,9 +111,9 @@ ROWS = [
     Row("two jobs and background", TWO_JOBS, {"topology": None}, (mean_phase_us,)),
     Row("the same, declared", TWO_JOBS, {"topology": None, "declare": True}, (mean_phase_us,)),
     Row(
-        "16 MB over two planes",
-        "permutation",
-        {"topology": "leaf-spine:leaves=2,spines=2,hosts=1,planes=2", "size": "16MB"},
+        "one flow of 16 MB over two planes",
+        "incast",
+        {"topology": f"{K8},planes=2", "size": "16MB", "fan_in": 1, "bystanders": 0},
         (cables_worth,),
     ),
     Row("web search, 60% load", "poisson", {"load": 0.6, "duration": "12ms"}, (p99_slowdown,)),

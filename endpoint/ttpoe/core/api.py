@@ -251,7 +251,7 @@ def receive(address: int, frame: int, length: int, now_ps: int) -> int:
     if found != 0:
         leader = link_at(link.leader)
         if link.stripe != 0 and Opcode.ACK.value <= header.opcode <= Opcode.NACK_FULL.value:
-            link.is_checked = False
+            link.unanswered = 0
             if link.is_barred or leader.is_resting:
                 failover.revive(nic, link, now_ps)
             stripes.collect(nic, leader, now_ps)

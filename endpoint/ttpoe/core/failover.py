@@ -19,7 +19,7 @@ _PROMPT_CHECKS = 4
 _MOST_CHECKS = 24
 #: A lane is dead when this many CHECKs in a row have had no answer, while the peer answered on others.
 _MISSES = 2
-#: Or, if nothing answers, after this many: some thirty round trips.
+#: Or, if nothing answers, after this many in a row: some thirty round trips.
 _UNWITNESSED_CHECKS = 7
 #: Of its turns, for a lane that has come back.
 _TRIAL_SHARE = 1 / 8
@@ -106,8 +106,9 @@ def _check_other_lanes(host: Host, stripe: Stripe, lane: Link) -> None:
         for _ in range(leader.lane_count if is_open else 0):
             address = lane_in_turn(nic, leader)
             other = link_at(address)
-            if address not in (0, record_address(lane)) and not (other.is_barred or other.is_checked):
+            if address not in (0, record_address(lane)) and not (other.is_barred or other.unanswered):
                 check_path(nic, other)
+                stripe.check_credit -= 1
                 wanted -= 1
                 if wanted == 0:
                     break
@@ -117,16 +118,28 @@ def _check_other_lanes(host: Host, stripe: Stripe, lane: Link) -> None:
 def _judge_lane(nic: Nic, lane: Link, now_ps: int) -> None:
     """A crowded receiver or a paused machine delays all lanes alike, so a miss needs an answer on another."""
     host, stripe = host_at(nic.host), stripe_at(lane.stripe)
-    if lane.is_checked:
+    if lane.unanswered:
         lane.misses = min(lane.misses + _has_answered(host, stripe, lane.checked_ps), _MISSES)
-        if lane.misses == _MISSES or lane.checks >= _UNWITNESSED_CHECKS:
+        if lane.misses == _MISSES or lane.unanswered >= _UNWITNESSED_CHECKS:
             _give_up_lane(nic, lane, now_ps)
     else:
         lane.misses = 0
     is_quiet = control_of(lane).rtt_s > 0 and not _has_answered(host, stripe, now_ps - nic.base_rtt_ps // 2)
-    if not lane.is_dead and (lane.is_checked or (is_quiet and lane.checks == 0)):
+    if not lane.is_dead and (lane.unanswered or (is_quiet and lane.checks == 0)):
         _check_other_lanes(host, stripe, lane)
     lane.checked_ps = now_ps
+
+
+@inline
+def _may_check(nic: Nic, lane: Link, now_ps: int) -> bool:
+    """Delivered chunks pay for CHECKs, but for one in each round trip.
+
+    Else an incast's senders would fill the last cable's control queue, and take its drops for dead lanes.
+    """
+    stripe = stripe_at(lane.stripe)
+    if stripe.check_credit <= 0 and now_ps >= stripe.free_check_ps:
+        stripe.check_credit, stripe.free_check_ps = 1, now_ps + nic.overdue_ps
+    return stripe.check_credit > 0 or lane.unanswered != 0
 
 
 @kernel
@@ -139,18 +152,22 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         link.check_ps = NEVER
         return
     is_lane = link.leader != record_address(link)
+    may_check = not is_lane or _may_check(nic, link, now_ps)
     if is_lane:
-        _judge_lane(nic, link, now_ps)
+        if may_check:
+            _judge_lane(nic, link, now_ps)
     elif link.checks >= _PROMPT_CHECKS:
         _rest(nic, link, now_ps)
     has_chunks = link.stripe != 0 and stripe_at(link.stripe).busy != 0 and not link.is_dead
     # Before the first ACK, a silence is more likely an incast's queue, which the question would lengthen.
     if has_chunks and control_of(link).rtt_s > 0 and (link.checks % 2 == 0 or link.checks > _PROMPT_CHECKS):
         _ask_for_last_frame(nic, link, now_ps)
-    check_path(nic, link)
-    link.checks, link.is_checked = min(link.checks + 1, _MOST_CHECKS), True
-    # Where queues count packets, a lane's CHECK may wait as long behind ACKs as its frames did.
-    round_ps = max(nic.overdue_ps, int(1e12 * control_of(link).rtt_s) * (is_lane and nic.byte_ps == 0))
-    pause_ps = round_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0)
+    if may_check:
+        check_path(nic, link)
+        link.unanswered = min(link.unanswered + 1, _MOST_CHECKS)
+        if is_lane and not link.is_dead:
+            stripe_at(link.stripe).check_credit -= 1
+    link.checks = min(link.checks + 1, _MOST_CHECKS)
+    pause_ps = nic.overdue_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0)
     longest_ps = _DEAD_TIMEOUTS * nic.timeout_ps
     link.check_ps = now_ps + (min(pause_ps, longest_ps) if link.is_dead or pause_ps <= 0 else pause_ps)

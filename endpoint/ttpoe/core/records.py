@@ -138,6 +138,8 @@ class Stripe(Record):
     waiting: Queue  # of writes, for a slot
     busy: int  # writes that have not finished
     progress_ps: int
+    check_credit: int  # how many more CHECKs its lanes may send
+    free_check_ps: int  # when one needs no credit
     stride: int
     index: int
     used_slots: int
@@ -227,8 +229,8 @@ class Link(Record):
     lane: U8  # from 1
     is_dead: bool
     is_barred: bool  # it gets no chunks: it is dead, or what was left on it has not gone through
-    is_checked: bool  # nothing has come back since its last CHECK
-    misses: U8  # CHECKs in a row
+    unanswered: U8  # CHECKs since anything came back
+    misses: U8  # of those, while the peer answered on other lanes
     is_resting: bool  # a leader whose plane seems to be down
     takes_chunks: bool
     lane_count: I32

@@ -30,10 +30,12 @@ from ttpoe.core.records import (
 )
 from ttpoe.core.regions import slot_of
 from ttpoe.core.schedule import schedule
-from ttpoe.wire import ABORT, COMMIT, LONG, REPEAT, VOID
+from ttpoe.wire import ABORT, COMMIT, LONG, MAX_LANES, REPEAT, VOID
 
 _STRIPE_BYTES, _CHUNK_BYTES, _SLOT_BYTES = Stripe.itemsize, Chunk.itemsize, Slot.itemsize
 _NEXT_SPARE = Stripe.offset_of("next_spare")
+#: Enough CHECKs to find every lane dead, and to ask two others each time.
+_MOST_CREDIT = 6 * MAX_LANES
 _first_plane = inline(planes.first_plane)
 
 
@@ -123,7 +125,7 @@ def post(nic: Nic, link: Link, address: int, now_ps: int) -> None:
         for plane in range(host.planes):
             if has_rested and stripe.leaders[plane] != 0:
                 sender.start_burst(nic_at(host.nics[plane]), link_at(stripe.leaders[plane]), now_ps)
-        stripe.progress_ps = now_ps
+        stripe.progress_ps, stripe.check_credit = now_ps, 0 if has_rested else stripe.check_credit
     stripe.busy += 1
     if stripe.busy > WRITE_SLOTS:
         push(stripe.waiting, address, NEXT_MESSAGE)
@@ -273,6 +275,7 @@ def collect(nic: Nic, leader: Link, now_ps: int) -> None:
         links.free_chunk(host, address)
         if is_void:
             continue
+        stripe.check_credit = min(max(stripe.check_credit, 0) + 1, _MOST_CREDIT)
         stall_ps, stripe.progress_ps = now_ps - stripe.progress_ps, now_ps
         leader.longest_stall_ps = max(leader.longest_stall_ps, stall_ps)
         write.longest_stall_ps = max(write.longest_stall_ps, min(stall_ps, now_ps - write.start_ps))

@@ -22,7 +22,7 @@ from ttp_switch.pipeline import Pipeline
 from ttp_switch.records import Drop
 from ttp_switch.switch import Switch
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
-from ttpoe.wire import MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
+from ttpoe.wire import ACK_BITS, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
 MAX_FRAME_BYTES = 9216
 TOO_LONG = f"`sim` can run for {HORIZON_PS / 3600e12:.0f} hours of virtual time at most"
@@ -205,14 +205,16 @@ class Network:
         self.rates_bps[index] = rate_bps
         for node, port in ((cable.a, cable.a_port), (cable.b, cable.b_port)):
             if node in self.switches:
-                self.switches[node].set_port(port, rate=self._port_rate(index))
+                self._set_port_rate(self.switches[node], port, rate_bps)
             else:
                 set_nic_rate(self.nics[node, port], rate_bps)
 
-    def _port_rate(self, cable: int) -> float:
-        return self.rates_bps[cable] / (
-            self.topology.frame_bits if self.scenario.counting == "packets" else 1
-        )
+    def _set_port_rate(self, switch: Switch, port: int, rate_bps: int) -> None:
+        if self.scenario.counting == "wire":
+            switch.set_port(port, rate=rate_bps)
+        else:
+            switch.set_port(port, rate=rate_bps / self.topology.frame_bits)
+            switch.set_port(port, rate=rate_bps / ACK_BITS, priority=self._queue_count - 1)
 
     def reboot(self, name: str) -> None:
         """Put an empty switch in a switch's place. The old one's queues are lost."""
@@ -229,7 +231,8 @@ class Network:
         switch.set_port(self._cpu_port, depth=_CPU_QUEUE_FRAMES)
         for number, port in self.topology.ports[name].items():
             depth = self.topology.cables[port.cable].buffer_frames
-            switch.set_port(number, rate=self._port_rate(port.cable), depth=depth)
+            self._set_port_rate(switch, number, self.rates_bps[port.cable])
+            switch.set_port(number, depth=depth)
             switch.set_port(number, depth=max(depth, LEAST_CONTROL_FRAMES), priority=self._queue_count - 1)
         if old is not None:
             old.flush()

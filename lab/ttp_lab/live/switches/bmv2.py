@@ -52,10 +52,11 @@ class Bmv2Switches:
     def _set_limits(self, plan: SwitchPlan, limits: Mapping[int, QueueLimit]) -> None:
         with self._thrift(plan) as protocol:
             for port, limit in limits.items():
-                control = [port, PRIORITY_QUEUES - 1, limit.control_frames]
+                control = [port, PRIORITY_QUEUES - 1]
                 _call(protocol, "set_egress_queue_depth", [port, limit.depth_frames])
-                _call(protocol, "set_egress_priority_queue_depth", control)
+                _call(protocol, "set_egress_priority_queue_depth", [*control, limit.control_frames])
                 _call(protocol, "set_egress_queue_rate", [port], limit.rate)
+                _call(protocol, "set_egress_priority_queue_rate", control, limit.control_rate or limit.rate)
 
     @contextlib.contextmanager
     def _thrift(self, plan: SwitchPlan) -> Iterator[TBinaryProtocol]:

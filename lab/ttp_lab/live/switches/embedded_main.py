@@ -35,7 +35,7 @@ class Service:
 
     def limit(self, name: str, port: int, limit: QueueLimit) -> None:
         self._switches[name].set_port(port, rate=limit.rate, depth=limit.depth_frames)
-        self._switches[name].set_port(port, depth=limit.control_frames, priority=PRIORITY_QUEUES - 1)
+        self._switches[name].set_port(port, limit.control_rate, limit.control_frames, PRIORITY_QUEUES - 1)
 
 
 if __name__ == "__main__":

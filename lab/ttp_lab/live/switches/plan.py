@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from ttp_lab.live.system.children import Child
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
-from ttpoe.wire import host_mtu
+from ttpoe.wire import ACK_BITS, host_mtu
 
 LiveTarget = Literal["bmv2", "embedded"]
 Discipline = Literal["wire", "packets"]
@@ -26,6 +26,8 @@ class QueueLimit:
 
     rate: int
     depth_frames: int
+    #: Where each queue has a rate of its own, that of the control queue; else None.
+    control_rate: int | None = None
 
     @property
     def control_frames(self) -> int:
@@ -34,8 +36,10 @@ class QueueLimit:
 
     @staticmethod
     def of(rate_bps: int, depth_frames: int, discipline: Discipline, frame_bits: int) -> "QueueLimit":
-        rate = rate_bps if discipline == "wire" else max(1, round(rate_bps / frame_bits))
-        return QueueLimit(rate, depth_frames)
+        if discipline == "wire":
+            return QueueLimit(rate_bps, depth_frames)
+        rate, control_rate = (max(1, round(rate_bps / bits)) for bits in (frame_bits, ACK_BITS))
+        return QueueLimit(rate, depth_frames, control_rate)
 
 
 @dataclass(frozen=True)

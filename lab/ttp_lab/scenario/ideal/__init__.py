@@ -18,9 +18,7 @@ import numpy as np
 from ttp_lab.flows import PS_PER_S, Floats, Flows, Ints
 from ttp_lab.scenario.ideal.geometry import Geometry
 from ttp_topologies.graph import Topology
-from ttpoe.wire import HEADER_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
-
-ACK_BITS = 8 * (MIN_FRAME_BYTES + WIRE_OVERHEAD_BYTES)
+from ttpoe.wire import ACK_BITS, HEADER_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
 #: A flow, as the sweeps see it. `delay_s` and `s_per_bit` are those of its quickest path.
 _ROW = np.dtype(
