@@ -13,6 +13,9 @@ from finsy.proto import p4r
 from ttp_controller.config import End
 from ttp_controller.pipeline import Pipeline, Reading
 
+PACKET_QUEUE = 4096
+"""A transport lets this many packet-ins of one switch wait, and drops the rest."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Write:

@@ -16,14 +16,13 @@ from ttp_controller.core import Controller
 from ttp_controller.discovery.lldp import NO_PORT
 from ttp_controller.election import Election
 from ttp_controller.placement import warm_up
-from ttp_controller.requests import Read, Request, Send
+from ttp_controller.requests import PACKET_QUEUE, Read, Request, Send
 from ttp_controller.timing import NEVER, SECOND
 from ttpoe.wire import MIN_FRAME_BYTES
 
 T = TypeVar("T")
 
 RETRY_S = 0.25
-PACKET_QUEUE = 4096
 MAX_BATCH = 200
 """A refusal lists every item of its batch in gRPC's metadata, of which finsy takes only 64 KB."""
 _NO_PROXY = "no_grpc_proxy"

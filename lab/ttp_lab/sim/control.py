@@ -1,6 +1,7 @@
 """The controller's transport in virtual time. It carries P4Runtime messages and nothing else."""
 
 from bisect import bisect_right
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,7 @@ from finsy.proto import p4r
 from ttp_controller.config import ConfigError
 from ttp_controller.core import Controller
 from ttp_controller.decisions import Decision
-from ttp_controller.requests import Read, Request, Send, Write
+from ttp_controller.requests import PACKET_QUEUE, Read, Request, Send, Write
 from ttp_controller.timing import NEVER
 from ttp_lab.faults import Drain
 from ttp_lab.sim.cost import COST_NS
@@ -55,6 +56,7 @@ class ControlPlane:
         #: When the controller will have done all that it has been given.
         self.free_ps = 0
         self._killed_ps = WeakKeyDictionary[Controller, int]()
+        self._packets_done_ps = defaultdict[str, deque[int]](lambda: deque(maxlen=PACKET_QUEUE))
         self._tick_ps = NEVER
         #: The timer has gone off, and waits for the work that came before it.
         self._is_tick_late = False
@@ -76,6 +78,7 @@ class ControlPlane:
 
     def kill(self) -> None:
         self.is_alive, self.free_ps, self._is_tick_late = False, 0, False
+        self._packets_done_ps.clear()
         now_ps = self._killed_ps[self.controller] = self._network.now_ps
         self._decisions = [each for each in self._decisions if each.time_ns * 1000 <= now_ps]
 
@@ -170,10 +173,17 @@ class ControlPlane:
                 return
             if self.on_packet:
                 self.on_packet(self, packet.payload)
-            arguments = name, packet
             self._timeline.at_controller(
-                frame.arrival_ps, frame.end, self._on_news, self.controller, Controller.packet_in, arguments
+                frame.arrival_ps, frame.end, self._on_packet, self.controller, name, packet
             )
+
+    def _on_packet(self, now_ps: int, controller: Controller, switch: str, packet: p4r.PacketIn) -> None:
+        """As over gRPC, only so many of a switch's packets can wait."""
+        done_ps = self._packets_done_ps[switch]
+        if self._hears(controller) and (len(done_ps) < PACKET_QUEUE or done_ps[0] <= now_ps):
+            controller.packet_in(switch, packet, now_ps // 1000)
+            self.dispatch(now_ps)
+            done_ps.append(self.free_ps)
 
     def _deliver(self, controller: Controller, sent_ps: int, batch: _Batch) -> None:
         if sent_ps <= self._killed_ps.get(controller, NEVER):
