@@ -11,6 +11,8 @@ from ttpoe.core import links
 from ttpoe.core.records import Header, Link, Nic, State, link_at
 from ttpoe.wire import PAYLOAD_BYTES, Opcode
 
+#: The most that a detour adds, as a share of the base round trip: two cables to a fat-tree's six.
+DETOUR = 0.4
 #: Fewer lanes than this that don't cover the paths do worse than one lane, which its leaf steers.
 _LEAST_PARTIAL = 8
 #: A lane with this share of the turns still tells when its path is free again.
@@ -23,6 +25,10 @@ _DELAY_UNIT = 0.25
 _UNIT_FRAMES = 20
 #: In that unit, a lag that is only chance.
 _TOLERANCE = 0.1
+#: A weight rises no faster than for a lead of this much, or a slow cable would fill again and again.
+_MOST_LEAD = 0.12
+#: Below this pace, a lane's marks are for a queue of its own.
+_LAGGING = 0.9
 #: The mean delay follows about this many ACKs.
 _MEAN_ACKS = 16
 
@@ -50,7 +56,7 @@ def add_lane(nic: Nic, leader: Link, number: int) -> int:
         )
         lane.first_id, lane.peer_first_id = leader.first_id, leader.peer_first_id
         lane.state, lane.signed = State.OPEN.value, True
-        lane.weight, lane.share, lane.least_rtt_ps = 1.0, 1.0, nic.base_rtt_ps
+        lane.weight, lane.share, lane.least_rtt_ps = 1.0, 1.0, int(nic.base_rtt_ps * (1 + DETOUR))
         lane.next_lane, leader.next_lane = leader.next_lane, address
     return address
 
@@ -82,8 +88,11 @@ def next_lane(nic: Nic, leader: Link) -> int:
 
 
 @inline
-def weigh(nic: Nic, lane: Link, rtt_ps: int, now_ps: int) -> None:
-    """Even out the lanes' queueing delays. What they have in common is left to the congestion control."""
+def weigh(nic: Nic, lane: Link, rtt_ps: int, now_ps: int) -> bool:
+    """Even out the lanes' queueing delays, and tell whether this one lags.
+
+    What they have in common is left to the congestion control.
+    """
     leader = link_at(lane.leader)
     lane.least_rtt_ps = min(lane.least_rtt_ps, rtt_ps)
     longer_ps = max(lane.payload_bytes - PAYLOAD_BYTES, 0) * nic.byte_ps
@@ -92,5 +101,13 @@ def weigh(nic: Nic, lane: Link, rtt_ps: int, now_ps: int) -> None:
     pace = (1 + _TOLERANCE + leader.mean_delay) / (1 + delay)
     if pace < 1 or lane.share < 1:
         rounds = min((now_ps - lane.heard_ps) / rtt_ps, 1.0)
-        lane.weight = min(max(lane.weight * (1 + _GAIN * rounds * (pace - 1)), _LEAST_SHARE), 1.0)
+        growth = _GAIN * rounds * min(pace - 1, _MOST_LEAD)
+        lane.weight = min(max(lane.weight * (1 + growth), _LEAST_SHARE), 1.0)
         lane.share = max(lane.weight * min(pace, 1.0), _LEAST_SHARE)
+    return pace < _LAGGING
+
+
+@inline
+def common_wait_s(nic: Nic, leader: Link) -> float:
+    """A fabric under full load keeps short queues on all paths, and a window must cover those too."""
+    return min(leader.mean_delay, 1.0) * _DELAY_UNIT * nic.base_rtt_ps * 1e-12

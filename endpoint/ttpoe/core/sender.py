@@ -10,7 +10,7 @@ from ttp_native.jit import inline, kernel
 from ttp_native.memory import call, copy, record_address
 from ttpoe.core.chunks import encode_chunk, header_bytes
 from ttpoe.core.framing import encode, id_distance
-from ttpoe.core.lanes import weigh
+from ttpoe.core.lanes import DETOUR, common_wait_s, weigh
 from ttpoe.core.links import control_of, draw, finish, fit_frames, fit_full_window, frame_ps_of
 from ttpoe.core.queues import END, NEXT_MESSAGE, pop, push
 from ttpoe.core.records import (
@@ -30,8 +30,6 @@ from ttpoe.latency import count_latency
 from ttpoe.wire import DRAIN, ECHO, FULL_LOAD, HEADER_BYTES, TRIMMED, WANT_LOAD, Opcode
 
 NONCE_MASK = 0xFFFF
-#: The most that a detour adds, as a share of the base round trip: two cables to a fat-tree's six.
-_DETOUR = 0.4
 #: A trimmed frame comes back at once, so a sender that kept its window would refill the queue with frames
 #: that no receiver can take. Whatever its congestion control, it halves what got through, and then adds
 #: this times window ** 0.75 each round trip.
@@ -63,7 +61,7 @@ def _consult_seldom(nic: Nic, link: Link, function: int, now_ps: int) -> None:
 def _forget_path(link: Link) -> None:
     """Call when nothing is in flight and the fabric may well move the link."""
     control = control_of(link)
-    control.path_rtt_s = control.least_rtt_s + _DETOUR * control.base_rtt_s
+    control.path_rtt_s = control.least_rtt_s + DETOUR * control.base_rtt_s
 
 
 @inline
@@ -236,10 +234,13 @@ def on_ack(nic: Nic, link: Link, now_ps: int) -> None:
         rtt_ps = now_ps - link.sent_ps if timed else 0
     if rtt_ps > 0:
         count_latency(leader.latency, rtt_ps)
-        if link.lane != 0:
-            weigh(nic, link, rtt_ps, now_ps)
         control.rtt_s = rtt_ps * 1e-12
         control.least_rtt_s = min(control.least_rtt_s, control.rtt_s)
+        if link.lane != 0:
+            # Neither one lane's queue nor its detour is a reason to slow the others.
+            if weigh(nic, link, rtt_ps, now_ps):
+                bits &= ~ECHO
+            control.rtt_s -= max(link.least_rtt_ps - nic.base_rtt_ps, 0) * 1e-12
         control.path_rtt_s = min(control.path_rtt_s, control.rtt_s)
     control.acked = frames - link.acked_frames
     control.marked = bits & ECHO != 0
@@ -248,6 +249,7 @@ def on_ack(nic: Nic, link: Link, now_ps: int) -> None:
     if control.new_round:
         leader.round_stamp = leader.stamp
         fit_full_window(control)
+        control.full_window += common_wait_s(nic, leader) / control.frame_s
     if link.draining and frames == link.high_frame:
         _forget_path(link)
     if leader.trim_window < math.inf:
