@@ -37,6 +37,19 @@ def test_a_draw_from_the_envelope_keeps_every_promise(number):
     assert envelope.check(number).problems == []
 
 
+@pytest.mark.parametrize("number", [300050, 300253, 300106, 100442, 200218])
+def test_a_crowd_of_checks_or_acks_is_not_taken_for_a_dead_lane(number):
+    assert envelope.check(number).problems == []
+
+
+def test_a_flood_of_reports_does_not_keep_the_controller_from_a_fault():
+    assert envelope.check(300756).problems == []
+
+
+def test_a_placed_link_whose_leaf_has_lost_its_path_takes_the_placement():
+    assert envelope.check(100824).problems == []
+
+
 @pytest.mark.parametrize(
     ("workload", "options"),
     [
@@ -100,6 +113,11 @@ def test_trimming_causes_fewer_replays_than_dropping_even_with_no_congestion_con
 @pytest.mark.parametrize("cables", ["rate=400G", "rate=800G", "delay=5us"])
 def test_a_repeated_permutation_reaches_its_ideal_on_faster_and_longer_cables(cables):
     assert run("permutation", steps=2, topology=f"fat-tree:k=8,{cables}").steps[1].over_ideal < 1.05
+
+
+def test_a_link_that_lost_frames_and_then_found_a_free_path_starts_at_line_rate():
+    result = run("permutation", steps=2, seed=103, topology="fat-tree:k=8,rate=400G")
+    assert result.measured.frames.dropped > 0 and result.steps[1].over_ideal < 1.15
 
 
 def test_a_leaf_with_half_of_its_slots_taken_tracks_all_but_a_thousandth():

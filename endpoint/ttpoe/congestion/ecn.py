@@ -87,7 +87,7 @@ def _end_round(link: Link) -> None:
 def on_start(link: Link) -> None:
     # Training steps repeat. Where line rate overflowed a buffer, and the crowd was still there last time,
     # start near the share that the link had.
-    link.has_lost = link.has_lost and link.marked_window
+    link.has_lost = link.has_lost and link.marked_window and link.free_frames < link.full_window / 2
     link.window = 1.5 * link.marked_window if link.has_lost else link.full_window
     link.is_wary = link.rtt_s == 0 and link.peer_links > CROWD
     if link.is_wary:
