@@ -104,7 +104,7 @@ def check(seed: int, lanes: Sequence[int | None] = LANES) -> list[str]:
     traffic = fabric.connect(Flows.of(pairs[:, 0], pairs[:, 1], 100))
     if not fabric.run_step(traffic) or traffic.problems() or fabric.frame_counts().dropped > dropped:
         problems.append("the mended fabric loses frames")
-    if (hops := fabric.network.world["most_hops"]) > MOST_HOPS:
+    if (hops := fabric.network.worlds.records["most_hops"].max()) > MOST_HOPS:
         problems.append(f"a frame crossed {hops} cables")
     return result.errors + problems
 

@@ -56,6 +56,10 @@ recvmmsg = _function("recvmmsg", 5)
 sendmmsg = _function("sendmmsg", 4)
 lock = _function("pthread_mutex_lock", 1)
 unlock = _function("pthread_mutex_unlock", 1)
+realloc = _function("realloc", 2, 64)
+start_thread = _function("pthread_create", 4)
+join_thread = _function("pthread_join", 2)
+sched_yield = _function("sched_yield", 0)
 _ppoll = _function("ppoll", 4)
 _clock_gettime = _function("clock_gettime", 2)
 
@@ -63,6 +67,8 @@ _clock_gettime = _function("clock_gettime", 2)
 _python = ctypes.PyDLL(None)
 lock_from_python, unlock_from_python = _python.pthread_mutex_lock, _python.pthread_mutex_unlock
 lock_from_python.argtypes = unlock_from_python.argtypes = [ctypes.c_void_p]
+free_from_python = _python.free
+free_from_python.argtypes, free_from_python.restype = [ctypes.c_void_p], None
 
 
 @inline

@@ -8,6 +8,7 @@ import pytest
 
 from tests.live.support import ON_EMBEDDED, SMALL
 from tests.support import ttpfabric
+from ttp_lab.cores import usable_cores
 from ttp_lab.live.run import calibration
 from ttp_lab.live.system import processor
 from ttp_lab.live.system.processor import ThreadTime, Use
@@ -51,9 +52,9 @@ def test_readings_agree_with_the_process_clock():
 def test_a_containers_quota_counts_as_fewer_cores(tmp_path):
     quota = tmp_path / "cpu.max"
     quota.write_text("50000 100000\n")
-    assert processor.usable_cores(quota) == 0.5
+    assert usable_cores(quota) == 0.5
     quota.write_text("max 100000\n")
-    assert processor.usable_cores(quota) == len(os.sched_getaffinity(0))
+    assert usable_cores(quota) == len(os.sched_getaffinity(0))
 
 
 @pytest.mark.parametrize(("measured", "rate"), [(0.3, 1), (9.9, 8), (31.5, 30), (1000, 1000), (1499, 1250)])

@@ -104,7 +104,7 @@ def test_frames_in_use_do_not_grow_with_a_flow():
     used = []
     for size in (1_000_000, 20_000_000):
         assert fabric.run_step(fabric.connect(Flows.of(0, 15, size)))
-        used.append(fabric.network.most_frames)
+        used.append(fabric.network.worlds.most_frames)
     assert 100 < used[0] <= used[1] < 1.5 * used[0]
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ttp_lab.sim.network import MAX_FRAME_BYTES, Network, Tapped
+from ttp_lab.sim.network import Network, Tapped
 from ttp_lab.sim.timeline import Timeline
+from ttp_lab.sim.worlds import MAX_FRAME_BYTES
 
 _NANOSECOND_MAGIC, _ETHERNET = 0xA1B23C4D, 1
 _FILE_HEADER = struct.pack("<IHHiIII", _NANOSECOND_MAGIC, 2, 4, 0, 0, 2 * MAX_FRAME_BYTES, _ETHERNET)

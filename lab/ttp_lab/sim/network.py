@@ -13,23 +13,26 @@ from ttp_input.errors import InputError
 from ttp_lab.scenario.endpoint_config import uses_writes
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.core import engine, event_queue
-from ttp_lab.sim.core.records import CERTAIN, HORIZON_PS, PAYLOAD, TAPPED_BYTES, End, Node, PortReading, World
+from ttp_lab.sim.core.records import (
+    CERTAIN,
+    HORIZON_PS,
+    PAYLOAD,
+    TAPPED_BYTES,
+    End,
+    Node,
+    PortReading,
+)
 from ttp_lab.sim.nics import make_nics, set_nic_rate
+from ttp_lab.sim.worlds import MAX_FRAME_BYTES, SHORT_FRAME_BYTES, Worlds, addresses, filled
 from ttp_native.memory import address_of, allocate
 from ttp_p4 import Program, ProgramError
-from ttp_switch.frames import FramePool
 from ttp_switch.pipeline import Pipeline
 from ttp_switch.records import Drop
 from ttp_switch.switch import Switch
 from ttp_topologies.graph import LEAST_CONTROL_FRAMES
 from ttpoe.wire import ACK_BITS, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
-MAX_FRAME_BYTES = 9216
 TOO_LONG = f"`sim` can run for {HORIZON_PS / 3600e12:.0f} hours of virtual time at most"
-_SHORT_FRAME_BYTES = 128
-_MAX_FRAMES = 1 << 22
-_LONG_FRAMES = 1 << 15
-_TAPPED_ROOM = 1 << 28
 _CPU_QUEUE_FRAMES = 4096
 _TAPPED = struct.Struct("=qiHH")
 # The runs of a comparison or a sweep share their program.
@@ -75,13 +78,11 @@ class Network:
         end_counts = np.array([max(topology.ports[name], default=0) + 1 for name in names])
         sources = np.array([1 << (2 * count - 1).bit_length() for count in end_counts.tolist()])
         self.first_end = np.cumsum(end_counts) - end_counts
-        self._event_queues = _filled(2 * int(sources.sum()), event_queue.EMPTY)
-        self._due = _filled(len(names), event_queue.EMPTY)
+        self._event_queues = filled(2 * int(sources.sum()), event_queue.EMPTY)
         self.ends = allocate(End, int(end_counts.sum()))
         self.nodes = allocate(Node, len(names))
         self.nodes["event_queue"] = addresses(self._event_queues, 2 * (np.cumsum(sources) - sources))
         self.nodes["sources"], self.nodes["end_count"] = sources, end_counts
-        self.nodes["due"] = addresses(self._due, np.arange(len(names)))
         self.nodes["ends"] = addresses(self.ends, self.first_end)
         self.nodes["tenant"][: topology.host_count] = 1
         for number, tenant in enumerate(self.scenario.tenants, 2):
@@ -117,29 +118,18 @@ class Network:
             2 * (self._queue_count * c.buffer_frames + c.delay_ns * c.rate_bps // (10**9 * shortest_bits) + 2)
             for c in cables
         )
-        self._short_frames = FramePool(min(room + _LONG_FRAMES, _MAX_FRAMES), _SHORT_FRAME_BYTES)
-        self._long_frames = FramePool(_LONG_FRAMES, MAX_FRAME_BYTES)
-        self._tapped = allocate(np.uint8, _TAPPED_ROOM)
-        self._scratch = allocate(np.uint8, _SHORT_FRAME_BYTES)
-        self._world = allocate(World)
-        self.address = address_of(self._world)
-        self.world: Any = self._world[0]
+        self.worlds = Worlds(self.nodes, self.ends, self.cable_ends, self.topology.host_count, room)
+        self.address = address_of(self.worlds.records)
+        #: The first partition's, which speaks for all between the engine's calls.
+        self.world: Any = self.worlds.records[0]
         values = {
             "lookahead_ps": max(lookahead_ps, 1),
-            "pool": self._short_frames.address,
-            "data_offset": self._short_frames.data_offset,
             "cpu_port": self._cpu_port,
-            "nodes": address_of(self.nodes),
-            "node_count": len(self.nodes),
-            "due": address_of(self._due),
-            "tapped": address_of(self._tapped),
-            "tapped_room": _TAPPED_ROOM,
             "writes": uses_writes(self.scenario),
-            "scratch": address_of(self._scratch),
         }
         for name, value in values.items():
-            self.world[name] = value
-        self._now_ps = self._world["now_ps"]
+            self.worlds.records[name] = value
+        self._now_ps = self.worlds.records["now_ps"][:1]
 
     @property
     def now_ps(self) -> int:
@@ -159,10 +149,8 @@ class Network:
 
     def take_tapped(self) -> Iterator[Tapped]:
         """The frames that tapped ends and CPU ports have sent since the last call, each end's in order."""
-        size = int(self.world["tapped_bytes"])
-        self.world["tapped_bytes"] = 0
-        taken, place = self._tapped[:size].tobytes(), 0
-        while place < size:
+        taken, place = self.worlds.take_tapped(), 0
+        while place < len(taken):
             arrival_ps, end, held, length = _TAPPED.unpack_from(taken, place)
             place += TAPPED_BYTES
             yield Tapped(arrival_ps, end, taken[place : place + held].ljust(length, b"\0"))
@@ -182,8 +170,7 @@ class Network:
     def _inject(self, end: int, data: bytes, left_ps: int) -> None:
         if len(data) > MAX_FRAME_BYTES:
             raise ValueError(f"a frame has at most {MAX_FRAME_BYTES} bytes, not {len(data)}")
-        pool = self._short_frames if len(data) <= _SHORT_FRAME_BYTES else self._long_frames
-        engine.inject(self.address, self._end_address(end), pool.address, data, left_ps)
+        engine.inject(self.address, self._end_address(end), len(data) > SHORT_FRAME_BYTES, data, left_ps)
 
     def _end_address(self, end: int) -> int:
         return int(self.nodes["ends"].item(0)) + end * End.itemsize
@@ -221,7 +208,7 @@ class Network:
         old = self.switches.get(name)
         switch = self.switches[name] = Switch(
             self._pipeline,
-            self._short_frames,
+            self.worlds.short_frames[self.nodes["partition"][self.node_index[name]]],
             queues=self._queue_count,
             discipline=self.scenario.counting,
             seed=self._random.getrandbits(63),
@@ -254,12 +241,6 @@ class Network:
         )
         return readings
 
-    @property
-    def most_frames(self) -> int:
-        """The most short frames that have existed at once."""
-        pool = self._short_frames
-        return int(pool.record["fresh"] - pool.address) // pool.stride
-
     def event_counts(self) -> list[int]:
         """The P4 counter `events`, summed over all switches since the start."""
         counts = (switch.counters["events"]["packets"] for switch in self.switches.values())
@@ -272,24 +253,14 @@ class Network:
     def problems(self) -> list[str]:
         """What would make the run's figures wrong."""
         drops = np.sum([switch.record["drops"] for switch in self.switches.values()], axis=0)
-        exhausted = self._short_frames.record["exhausted"] + self._long_frames.record["exhausted"]
+        worlds = self.worlds.records
         counts = {
-            "frames were delivered twice, out of order or to the wrong host": self.world["wrong_frames"],
-            "frames reached a host of another tenant": self.world["foreign_frames"],
-            "frames are missing from the captures": self.world["untapped_frames"],
+            "frames were delivered twice, out of order or to the wrong host": worlds["wrong_frames"].sum(),
+            "frames reached a host of another tenant": worlds["foreign_frames"].sum(),
+            "frames are missing from the captures": worlds["untapped_frames"].sum(),
             "frames were lost because `sim` can't hold so many at once": max(
-                exhausted, drops[Drop.NO_MEMORY]
+                self.worlds.lost_frames, drops[Drop.NO_MEMORY]
             ),
             "frames made the P4 program loop or fault": drops[Drop.LOOP_LIMIT] + drops[Drop.FAULT],
         }
         return [f"{count:,} {text}" for text, count in counts.items() if count]
-
-
-def addresses(array: NDArray[Any], indexes: NDArray[Any]) -> NDArray[np.int64]:
-    return address_of(array) + indexes.astype(np.int64) * array.itemsize
-
-
-def _filled(count: int, value: int) -> NDArray[np.int64]:
-    array = allocate(np.int64, count)
-    array[:] = value
-    return array

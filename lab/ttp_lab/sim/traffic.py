@@ -1,11 +1,14 @@
 """Flows laid out for the engine, one step at a time."""
 
+import math
+
 import numpy as np
 
 from ttp_lab.flows import Flows, Ints
 from ttp_lab.sim.core import engine
 from ttp_lab.sim.core.records import Flow, Start
-from ttp_lab.sim.network import Network, addresses
+from ttp_lab.sim.network import Network
+from ttp_lab.sim.worlds import addresses
 from ttp_lab.steps import StepOutcome
 from ttp_native.memory import address_of, allocate
 from ttpoe.core.records import Failure
@@ -20,14 +23,16 @@ class Traffic:
 
     def __init__(self, network: Network, flows: Flows) -> None:
         self._network, self.flows = network, flows
-        self._latencies = allocate(np.int64, len(flows.labels) * BUCKETS).reshape(-1, BUCKETS)
+        shape = len(network.worlds.records), len(flows.labels), BUCKETS  # each thread counts by itself
+        self._latencies = allocate(np.int64, math.prod(shape)).reshape(shape)
         self._records = records = allocate(Flow, len(flows))
         records["source"] = addresses(network.ends, network.first_end[flows.src] + 1)
         records["destination"] = addresses(network.ends, network.first_end[flows.dst] + 1)
         records["message"]["tag"] = records["message"]["note"] = np.arange(len(flows))
         records["size_bytes"], records["vc"] = flows.size_bytes, flows.vc
         records["delay_ps"] = flows.delay_ps
-        records["latency"] = addresses(self._latencies, flows.label * BUCKETS)
+        rows = network.nodes["partition"][flows.src] * len(flows.labels) + flows.label
+        records["latency"] = addresses(self._latencies, rows * BUCKETS)
         self._waiters = [np.ascontiguousarray(column, np.int64) for column in flows.waiters]
         self._needs = flows.needs.copy()
         network.world["flows"], network.world["needs"] = address_of(records), address_of(self._needs)
@@ -95,12 +100,13 @@ class Traffic:
         return self._records["received_bytes"].copy()
 
     def round_trip_counts(self) -> Ints:
-        return self._latencies.copy()
+        counts: Ints = self._latencies.sum(axis=0)
+        return counts
 
     def outcome(self) -> StepOutcome:
         messages = self._records["message"]
         started, ended = messages["start_ps"] != _UNSTARTED, messages["end_ps"] != 0
-        latencies = zip(self.flows.labels, self._latencies, strict=True)
+        latencies = zip(self.flows.labels, self.round_trip_counts(), strict=True)
         return StepOutcome(
             np.where(started, messages["start_ps"], np.nan),
             np.where(ended & (messages["failure"] == 0), messages["end_ps"], np.nan),

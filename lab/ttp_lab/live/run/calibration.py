@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 import ttp_p4
+from ttp_lab.cores import usable_cores
 from ttp_lab.errors import LiveError
 from ttp_lab.flows import Flows
 from ttp_lab.live.fabric.owner import started
@@ -105,7 +106,7 @@ def _key(topology: Topology, target: str) -> str:
         ttp_p4.load().digest,
         platform.release(),
         platform.machine(),
-        processor.usable_cores(),
+        usable_cores(),
         topology.payload_bytes,
         topology.host_count,
         len(topology.switches),
@@ -149,7 +150,7 @@ async def _trial(running: Running, trial: Scenario) -> Capacity:
         )
         use = processor.between(first, processor.read(pids))
     # Processor time, unlike the clock's, hardly depends on what else the machine was doing.
-    saturated_pps = frames / count / use.least_wall_s(processor.usable_cores())
+    saturated_pps = frames / count / use.least_wall_s(usable_cores())
     cables = Distances(trial.topology).most_switches + 1
     return Capacity(saturated_pps, max(1, round(round_trip_s / (2 * cables) * 1e9)))
 

@@ -15,6 +15,7 @@ import ttp_p4
 from ttp_controller.pipeline import Pipeline
 from ttp_input.errors import InputError
 from ttp_input.units import format_size
+from ttp_lab.cores import usable_cores
 from ttp_lab.errors import LiveError
 from ttp_lab.faults import Fault
 from ttp_lab.flows import PS_PER_S, Flows, Ints
@@ -85,7 +86,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
     for name, now in (await asyncio.to_thread(_event_counts, fabric, program)).items():
         counts = np.add(counts, np.maximum(now - earlier_counts.get(name, 0), 0)).tolist()
     watch, steps = run.watch, run.steps
-    verdict = processor.judge(watch.uses, late_s, processor.usable_cores())
+    verdict = processor.judge(watch.uses, late_s, usable_cores())
     notes = fault_notes(scenario, watch.faults, is_complete=not steps.errors)
     notes += slot_notes(counts, program)
     return steps.measurements(

@@ -93,12 +93,3 @@ def judge(uses: list[Use], hosts_late_s: float, cores: float) -> Verdict:
     late_share = hosts_late_s / wall_s
     limited = full_share > SPOILT_SHARE or late_share > LATE_SHARE
     return Verdict(limited, full_share, late_share, sum(use.ran_s for use in uses) / wall_s)
-
-
-def usable_cores(quota_file: Path = Path("/sys/fs/cgroup/cpu.max")) -> float:
-    """The cores that we may run on, or the container's quota if that is less."""
-    cores = len(os.sched_getaffinity(0))
-    with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-        quota_us, period_us = quota_file.read_text().split()
-        return min(cores, int(quota_us) / int(period_us))
-    return cores

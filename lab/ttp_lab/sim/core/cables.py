@@ -1,6 +1,6 @@
 """Frames between two ports. Those on a cable form a list, in the order of their arrival."""
 
-from ttp_lab.sim.core import event_queue
+from ttp_lab.sim.core import event_queue, mail
 from ttp_lab.sim.core.records import (
     HOPS_MASK,
     HORIZON_PS,
@@ -71,8 +71,12 @@ def send(world: World, end: End, frame: int, now_ps: int, left_ps: int) -> None:
     trip = frame_at(frame).tags[TRIP_TAG] + 1
     frame_at(frame).tags[TRIP_TAG] = trip
     world.most_hops = max(world.most_hops, trip & HOPS_MASK)
-    if end.is_plain or _survives(world, end, frame, arrival_ps):
+    if not (end.is_plain or _survives(world, end, frame, arrival_ps)):
+        return
+    if end.peer_partition == world.partition:
         append(end_at(end.peer), frame, arrival_ps)
+    else:
+        mail.post_frame(world, end.peer_partition, end.peer, arrival_ps, frame)
 
 
 @kernel

@@ -1,13 +1,10 @@
-"""What Python calls.
+"""What Python calls. An `address` is the first partition's World."""
 
-Time advances in windows of one lookahead. Within a window no node can affect another, so each handles all
-its events in turn while its state is in the cache. The result does not depend on where the windows fall.
-"""
+import functools
 
-from ttp_lab.sim.core import cables, event_queue, hosts, starts, switches
+from ttp_lab.sim.core import cables, event_queue, hosts, starts, windows
 from ttp_lab.sim.core.records import (
     OTHER,
-    SOURCE_BITS,
     TENANT_SHIFT,
     TRIP_TAG,
     World,
@@ -17,55 +14,66 @@ from ttp_lab.sim.core.records import (
     port_reading_at,
     world_at,
 )
-from ttp_native.jit import entry_point, inline
-from ttp_native.memory import load64, store8
+from ttp_native import libc
+from ttp_native.calls import Callback
+from ttp_native.jit import callback, entry_point, inline
+from ttp_native.memory import call, copy, load64, record_address, store8
 from ttp_switch import frames, queues
 from ttp_switch.frames import frame_at
 from ttp_switch.records import port_at
 from ttpoe.core import api
 from ttpoe.core.records import State, link_at, nic_at
 
-#: So that Python hears of Ctrl-C soon.
-_TURNS_PER_CALL = 50_000
+_COPIED_OFFSET = World.offset_of("now_ps")
+_COPIED_BYTES = World.itemsize - _COPIED_OFFSET
+_THREAD_OFFSET = World.offset_of("thread")
+
+
+@functools.cache
+def _thread_function() -> Callback:
+    return callback(windows.run)
+
+
+def advance(address: int, stop_ps: int) -> None:
+    """Move `now_ps` towards `stop_ps`. It stops early for the controller, a step's end or tapped frames."""
+    _advance(address, stop_ps, _thread_function().address)
 
 
 @inline
-def _first_due_ps(world: World) -> int:
-    key = event_queue.EMPTY
-    for index in range(world.node_count):
-        key = min(key, load64(world.due + 8 * index))
-    return key >> SOURCE_BITS
+def _start_threads(first: World, function: int) -> int:
+    """How many run, with this one. If the system refuses some, the rest do their work."""
+    for threads in range(1, first.partition_count):
+        address = record_address(world_at(first.partitions, threads))
+        if libc.start_thread(address + _THREAD_OFFSET, 0, function, address):
+            return threads
+    return first.partition_count
 
 
 @entry_point
-def advance(address: int, stop_ps: int) -> None:
-    """Move `now_ps` towards `stop_ps`. It stops early for the controller, a step's end or tapped frames."""
-    world = world_at(address)
-    world.stop_ps = stop_ps
-    if world.pending == 0 and world.now_ps < world.last_event_ps + world.lookahead_ps:
-        world.stop_ps = min(stop_ps, world.last_event_ps + world.lookahead_ps)
-    turns = 0
-    while world.now_ps < world.stop_ps:
-        if turns > _TURNS_PER_CALL or world.tapped_bytes > world.tapped_room // 64:
-            return
-        world.now_ps = min(_first_due_ps(world) + world.lookahead_ps, world.stop_ps)
-        limit = world.now_ps << SOURCE_BITS
-        for index in range(world.node_count):
-            if load64(world.due + 8 * index) < limit:
-                node = node_at(world.nodes, index)
-                if node.switch:
-                    switches.run_switch(world, node, limit)
-                else:
-                    hosts.run_host(world, node, limit)
-                event_queue.publish(node)
-                turns += 1
+def _advance(address: int, stop_ps: int, function: int) -> None:
+    first = world_at(address)
+    first.stop_ps = stop_ps
+    for partition in range(first.partition_count):
+        world = world_at(address, partition)
+        copy(record_address(world) + _COPIED_OFFSET, address + _COPIED_OFFSET, _COPIED_BYTES)
+        world.report.meetings = world.report.threads = 0
+    threads = _start_threads(first, function) if first.total.turns >= windows.BUSY_TURNS else 1
+    first.report.threads = threads
+    call(function, (address,))
+    for partition in range(1, first.partition_count):
+        world = world_at(address, partition)
+        if partition < threads:
+            libc.join_thread(world.thread, 0)
+        world.pending = world.last_event_ps = 0
+    first.pending, first.last_event_ps = first.total.pending, first.total.last_event_ps
 
 
 @entry_point
-def inject(address: int, end_address: int, pool: int, data: bytes, left_ps: int) -> None:
+def inject(address: int, end_address: int, is_long: bool, data: bytes, left_ps: int) -> None:
     """A frame of Python's: from a host's end, which it has left at `left_ps`; or into a CPU port, now."""
-    world, end = world_at(address), end_at(end_address)
-    taken = frames.take(pool)
+    end, now_ps = end_at(end_address), world_at(address).now_ps
+    world = world_at(address, node_at(end.node).partition)
+    taken = frames.take(world.long_pool if is_long else world.pool)
     if not taken:
         return
     frame = frame_at(taken)
@@ -75,9 +83,10 @@ def inject(address: int, end_address: int, pool: int, data: bytes, left_ps: int)
         store8(frame.data + offset, data[offset])
     if end.nic:
         end.sent_bytes += len(data)
-        cables.send(world, end, taken, world.now_ps, left_ps)
+        cables.send(world, end, taken, now_ps, left_ps)
+        windows.take_mail(world_at(address, end.peer_partition))
     else:
-        cables.append(end, taken, world.now_ps)
+        cables.append(end, taken, now_ps)
 
 
 @entry_point

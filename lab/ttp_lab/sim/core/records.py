@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from ttp_native.memory import I16, I32, U16, Array, Record
+from ttp_native.memory import I16, I32, U8, U16, Array, Record
 from ttpoe.core.records import Write
 
 #: An event's time and its source share 63 bits.
@@ -21,31 +21,79 @@ TENANT_SHIFT = 32
 HOPS_MASK = (1 << TENANT_SHIFT) - 1
 
 
+class Report(Record):
+    """What a partition tells the others after a window. It has two cache lines to itself."""
+
+    meetings: int  # how often its thread has come to wait for the others
+    threads: int  # that run the partitions; only the first tells this
+    due_ps: int
+    stop_ps: int
+    turns: int
+    pending: int
+    last_event_ps: int
+    wants_python: bool
+    padding: Annotated[Array[int], 8]
+
+
 class World(Record):
+    """One for each partition of the nodes. Between calls, the first speaks for all."""
+
+    padding: Annotated[Array[int], 8]
+    report: Report
+    total: Report  # of all partitions
+    partition: int
+    thread: int
+    mailboxes: int  # one for each partition that it sends to
+    members: int  # the addresses of its nodes
+    member_count: int
+    due: int  # each member's first event, side by side for scanning
+    turns: int  # that its nodes took in the last window
+    pool: int
+    long_pool: int  # for the few frames whose payload is stored
+    scratch: int  # room for one frame
+    tapped: int  # Tapped records for Python, each followed by its bytes
+    tapped_bytes: int
+    pending: int  # starts to come, and flows under way
+    last_event_ps: int  # of any flow
+    # Counts, which Python takes from all partitions.
+    most_hops: int
+    untapped_frames: int  # there was no room for them
+    lost_letters: int  # likewise
+    wrong_frames: int  # delivered twice, out of order or to the wrong link
+    foreign_frames: int  # reached another tenant's host
+    # From here on, the others are given a copy of the first's at each call.
     now_ps: int  # all that is earlier has happened
     stop_ps: int
     lookahead_ps: int  # no node can affect another sooner
-    most_hops: int
-    pool: int
+    partitions: int
+    partition_count: int
     data_offset: int
     cpu_port: int
     nodes: int
     node_count: int
-    due: int  # each node's first event, side by side for scanning
     flows: int
     first_waiter: int  # `Flows.waiters`
     waiters: int
     needs: int  # how many events each flow still waits for
-    pending: int  # starts to come, and flows under way
-    last_event_ps: int  # of any flow
-    tapped: int  # Tapped records for Python, each followed by its bytes
-    tapped_bytes: int
     tapped_room: int
-    untapped_frames: int  # there was no room for them
-    wrong_frames: int  # delivered twice, out of order or to the wrong link
-    foreign_frames: int  # reached another tenant's host
     writes: bool  # flows are remote writes, not bytes on one TTP link
-    scratch: int  # room for one frame
+
+
+class Mailbox(Record):
+    letters: int  # from the C library's heap
+    used_bytes: int
+    room_bytes: int
+    padding: Annotated[Array[int], 13]
+
+
+class Letter(Record):
+    """A Start for a host. Or a frame for an End, and then the frame's record and bytes follow."""
+
+    to: int
+    time_ps: int
+    code: int  # the Start's; or how far behind the frame's record its bytes lay
+    size: I32
+    is_long: bool
 
 
 class Node(Record):
@@ -58,6 +106,7 @@ class Node(Record):
     ends: int  # by port number; number 0 is a switch's CPU port
     end_count: int
     tenant: int
+    partition: int
     starts: int  # a heap of Start
     start_count: int
 
@@ -77,6 +126,7 @@ class End(Record):
     is_plain: bool  # it has no loss and no tap
     is_tapped: bool
     is_absorbed: bool  # frames go no further than the tap
+    peer_partition: U8
     # The second cache line is for ends that are not plain.
     loss: int
     random: int
@@ -127,6 +177,8 @@ class PortReading(Record):
 
 
 world_at = World.accessor()
+mailbox_at = Mailbox.accessor()
+letter_at = Letter.accessor()
 node_at = Node.accessor()
 end_at = End.accessor()
 tapped_at = Tapped.accessor()
@@ -135,4 +187,4 @@ start_at = Start.accessor()
 column_at = Column.accessor()
 port_reading_at = PortReading.accessor()
 
-END_BYTES, TAPPED_BYTES = End.itemsize, Tapped.itemsize
+END_BYTES, TAPPED_BYTES, LETTER_BYTES = End.itemsize, Tapped.itemsize, Letter.itemsize

@@ -1,6 +1,6 @@
 """When flows start. Each host keeps a heap of its own flows' starts, and of the events they wait for."""
 
-from ttp_lab.sim.core import event_queue
+from ttp_lab.sim.core import event_queue, mail
 from ttp_lab.sim.core.records import (
     HORIZON_PS,
     Flow,
@@ -82,8 +82,15 @@ def settle(world: World, now_ps: int) -> None:
     """One pending thing is over. The engine stops after the last."""
     world.pending -= 1
     world.last_event_ps = max(world.last_event_ps, now_ps)
-    if world.pending == 0:
-        world.stop_ps = min(world.stop_ps, world.last_event_ps + world.lookahead_ps)
+
+
+@inline
+def tell(world: World, host: int, time_ps: int, code: int) -> None:
+    """`push`, for a host of any partition."""
+    if node_at(host).partition == world.partition:
+        push(world, node_at(host), time_ps, code)
+    else:
+        mail.post_start(world, node_at(host).partition, host, time_ps, code)
 
 
 @kernel
@@ -92,8 +99,7 @@ def fire(world: World, here: Node, flow: Flow, kind: int, now_ps: int) -> None:
     for place in waiter_places(column_at(world.first_waiter).items, flow_event(flow.message.tag, kind)):
         waiter = column_at(world.waiters).items[place]
         host = end_at(flow_at(world.flows, waiter).source).node
-        news_ps = now_ps if host == record_address(here) else now_ps + world.lookahead_ps
-        push(world, node_at(host), news_ps, 2 * waiter)
+        tell(world, host, now_ps if host == record_address(here) else now_ps + world.lookahead_ps, 2 * waiter)
 
 
 @inline
