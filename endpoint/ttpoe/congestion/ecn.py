@@ -17,6 +17,7 @@ class Link(LinkView):
     marked_window: float  # the mean of those that were marked since the link last rested
     has_lost: float
     rounds: float  # since the link last rested
+    frames: float  # likewise
     is_wary: float  # it began below line rate, and has heard nothing yet
 
 
@@ -62,6 +63,7 @@ def _set_window(link: Link, window: float) -> None:
 @kernel
 def _end_round(link: Link) -> None:
     link.rounds += 1
+    link.frames += link.round_frames
     window, marked = link.window, link.round_marks / link.round_frames
     if marked:
         # A link that shares its NIC may use little of its window, and cutting the rest would do nothing.
@@ -87,12 +89,12 @@ def _end_round(link: Link) -> None:
 def on_start(link: Link) -> None:
     # Training steps repeat. Where line rate overflowed a buffer, and the crowd was still there last time,
     # start near the share that the link had.
-    link.has_lost = link.has_lost and link.marked_window and link.free_frames < link.full_window / 2
+    link.has_lost = link.has_lost and link.marked_window and link.free_frames < link.frames / 4
     link.window = 1.5 * link.marked_window if link.has_lost else link.full_window
     link.is_wary = link.rtt_s == 0 and link.peer_links > CROWD
     if link.is_wary:
         link.window *= max(CROWD / link.peer_links, 0.25)
-    link.marked_window = link.free_frames = link.rounds = 0.0
+    link.marked_window = link.free_frames = link.rounds = link.frames = 0.0
     _set_window(link, link.window)
 
 
