@@ -45,7 +45,7 @@ control Bridging(inout headers_t hdr, in metadata_t meta, inout standard_metadat
         key = { near: exact @name("mac") @format(MAC_ADDRESS); }
         actions = { attached; @defaultonly NoAction; }
         const default_action = NoAction;
-        size = HOSTS;
+        size = OWN_HOSTS;
     }
 
     table hosts {

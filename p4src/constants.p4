@@ -110,8 +110,9 @@ enum bit<8> Port { CPU = 255 }
 
 const bit<32> PORTS      = 256;
 const bit<32> TENANTS    = 256;
-const bit<32> HOSTS      = 8192;
-const bit<32> LEAVES     = 1024;
+const bit<32> HOSTS      = 40960;
+const bit<32> OWN_HOSTS  = 16384;
+const bit<32> LEAVES     = 4096;
 const bit<32> PATHS      = 32768;
 const bit<32> PLACEMENTS = 16384;
 const bit<32> LINK_SLOTS = 16384;

@@ -138,7 +138,7 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
                 link_list.write(link.slot, 1w1 ++ candidates.list_number);
             }
             target = 0;
-        } else if (target != 0 && history.flags & EMPTY != 0) {
+        } else if (target != 0 && (route == 0 || history.flags & EMPTY != 0)) {
             route = target;
             target = 0;
         }
