@@ -11,8 +11,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from finsy.proto import p4r
-
 from ttp_controller.config import ConfigError, Options, SwitchSpec
 from ttp_controller.discovery.service import Discovery
 from ttp_controller.pipeline import Pipeline
@@ -34,6 +32,7 @@ from ttp_controller.telemetry.traffic import Link
 from ttp_controller.timing import HEARTBEAT_NS, MEMORY_NS, MS, NEVER, SECOND
 from ttp_controller.view.network import Changes, View
 from ttp_p4 import Program
+from ttp_p4runtime import p4r
 
 GATHER_NS = 1 * MS
 """Events come in bunches. Waiting this long for the rest turns a bunch into one decision."""
@@ -41,6 +40,14 @@ START_NS = 1 * SECOND
 """The longest that the first writes wait for switches that have not connected."""
 MOST_JOB_BYTES = 1 << 20
 """Of metadata at one leaf. gRPC takes messages of 4 MB."""
+
+
+def own_tables(program: Program, policy: Policy) -> OwnTables:
+    if not policy.has_entries:
+        return OwnTables()
+    from ttp_controller.tables.policy_tables import PolicyTables  # only these need all of finsy
+
+    return PolicyTables(program, policy)
 
 
 class Controller:
@@ -63,7 +70,7 @@ class Controller:
         self._doubts = self.discovery.doubts
         self.planner = Planner(view, self._place, self._doubts.check, self.work)
         self._forwarding = Forwarding(view, self.work)
-        self._own_tables = OwnTables(program, self._policy)
+        self._own_tables = own_tables(program, self._policy)
         """The policy that it starts with goes on filling them when the operator chooses another routing."""
         self.reconciler = Reconciler(self._pipeline, self._own_tables)
         self._takeover = Takeover(view, self.discovery.hosts, self.planner, self._forwarding)

@@ -7,10 +7,9 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from finsy.proto import p4r
-
 from ttp_controller.placement import MAX_CABLES
 from ttp_p4 import Program, ProgramError
+from ttp_p4runtime import p4r
 
 Key = tuple[int, ...]
 Value = tuple[str, tuple[int, ...]]

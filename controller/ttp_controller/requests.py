@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from finsy.proto import p4r
-
 from ttp_controller.config import End
 from ttp_controller.pipeline import Pipeline, Reading
+from ttp_p4runtime import p4r
 
 PACKET_QUEUE = 4096
 """A transport lets this many packet-ins of one switch wait, and drops the rest."""

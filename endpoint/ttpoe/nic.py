@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -58,11 +59,16 @@ class Counters:
     used_lanes: int = 0
 
     @classmethod
-    def of(cls, links: NDArray[Any]) -> "Counters":
-        sums = {name: int(links[name].sum()) for name in _SUMMED if name != "used_lanes"}
-        sums["used_lanes"] = int(np.count_nonzero((links["lane"] != 0) & (links["sent_frames"] > 0)))
-        sums["delivered_bytes"] += int(links["landed_bytes"].sum())
-        return cls(**sums, longest_stall_s=int(links["longest_stall_ps"].max(initial=0)) * 1e-12)
+    def of(cls, *tables: NDArray[Any]) -> "Counters":
+        """Over some arrays of Link records, but for the links that have been released."""
+        words = [links.view(np.int64).reshape(-1, Link.itemsize // 8)[:, _COUNTED_WORDS] for links in tables]
+        has_nic = (rows := np.concatenate(words))[:, 0] != 0
+        counts = dict(zip(_COUNTED, rows[has_nic].T, strict=True))
+        is_lane = np.concatenate([links["lane"] for links in tables])[has_nic] != 0
+        counts["used_lanes"] = is_lane & (counts["sent_frames"] > 0)
+        counts["delivered_bytes"] += counts["landed_bytes"]
+        sums = {name: int(counts[name].sum()) for name in _SUMMED}
+        return cls(**sums, longest_stall_s=int(counts["longest_stall_ps"].max(initial=0)) * 1e-12)
 
     def __add__(self, other: "Counters") -> "Counters":
         sums = {name: getattr(self, name) + getattr(other, name) for name in _SUMMED}
@@ -70,23 +76,33 @@ class Counters:
 
 
 _SUMMED = [field.name for field in fields(Counters) if field.name != "longest_stall_s"]
+#: Fields of a Link, each of 64 bits.
+_COUNTED = ["nic", "landed_bytes", "longest_stall_ps", *(name for name in _SUMMED if name != "used_lanes")]
+_COUNTED_WORDS = np.array([Link.offset_of(name) // 8 for name in _COUNTED])
 
 
 class Host:
     """What the NICs of a host share, one for each plane: its stripes, its writes and its peers'.
 
     Without `regions` it stores no bytes, and takes any write. With `stripes` 0, it takes no part in writes.
+    `most_frames` bounds the full frames of all its writes at one time.
     """
 
     def __init__(
-        self, settings: Settings, planes: int = 1, stripes: int | None = None, regions: int = 0
+        self,
+        settings: Settings,
+        planes: int = 1,
+        stripes: int | None = None,
+        regions: int = 0,
+        most_frames: int = _MOST_CHUNKS,
     ) -> None:
         self.planes = planes
         stripes = planes * settings.max_links if stripes is None else stripes
         # No more can be in flight than leave in a timeout. Each write may need one more, to end it.
         reserved = WRITE_SLOTS * min(stripes, _BUSY_STRIPES)
-        chunks = min(4 * planes * settings.timeout_ps // settings.frame_ps, _MOST_CHUNKS) + 2 * reserved
-        self._parts = _carve(
+        in_flight = min(4 * planes * settings.timeout_ps // settings.frame_ps, _MOST_CHUNKS)
+        chunks = min(in_flight, 2 * (most_frames + WRITE_SLOTS * stripes)) + 2 * reserved
+        self._parts = _Parts(
             {
                 "host": records.Host.itemsize,
                 "stripes": Stripe.itemsize * stripes,
@@ -97,10 +113,12 @@ class Host:
             }
         )
         self.record: Any = self._parts["host"].view(records.Host)[0]
-        self.address = address_of(self._parts["host"])
+        self.address = self._parts.addresses["host"]
         self.regions = self._parts["regions"].view(Region)
         values = {
-            name: address_of(part) for name, part in self._parts.items() if part.size and name != "host"
+            name: at
+            for name, at in self._parts.addresses.items()
+            if self._parts.sizes[name] and name != "host"
         } | {
             "max_stripes": stripes,
             "chunks_left": chunks,
@@ -155,10 +173,10 @@ class Nic:
             "latency": _HISTOGRAM_BYTES * (links if inbox_bytes else 1),
             "inboxes": inbox_bytes * links,
         }
-        self._parts = _carve(sizes)
+        self._parts = _Parts(sizes)
         self.record: Any = self._parts["nic"].view(records.Nic)[0]
-        self.address = address_of(self._parts["nic"])
-        values = {name: address_of(part) for name, part in self._parts.items() if name != "nic"} | {
+        self.address = self._parts.addresses["nic"]
+        values = {name: at for name, at in self._parts.addresses.items() if name != "nic"} | {
             "mac": mac,
             "ip": ip,
             "idle": 1,
@@ -210,14 +228,22 @@ class Nic:
 
     def counters(self, leader: int) -> Counters:
         """Of a link with its lanes."""
-        return Counters.of(self.links[(self.links["leader"] == leader) & (self.links["nic"] != 0)])
+        return Counters.of(self.links[self.links["leader"] == leader])
 
     def totals(self) -> Counters:
         """Over the links that have not been released."""
-        return Counters.of(self.links[self.links["nic"] != 0])
+        return Counters.of(self.links)
 
 
-def _carve(sizes: dict[str, int]) -> dict[str, NDArray[np.uint8]]:
-    padded = [size + -size % _CACHE_LINE for size in sizes.values()]
-    parts = np.split(allocate(np.uint8, sum(padded)), np.cumsum(padded)[:-1])
-    return {name: part[:size] for (name, size), part in zip(sizes.items(), parts, strict=True)}
+class _Parts:
+    """One block of memory, with a part of each of these sizes."""
+
+    def __init__(self, sizes: dict[str, int]) -> None:
+        *starts, end = accumulate((size + -size % _CACHE_LINE for size in sizes.values()), initial=0)
+        self._block, self.sizes = allocate(np.uint8, end), sizes
+        self._address = address_of(self._block)
+        self.addresses = {name: self._address + start for name, start in zip(sizes, starts, strict=True)}
+
+    def __getitem__(self, name: str) -> NDArray[np.uint8]:
+        start = self.addresses[name] - self._address
+        return self._block[start : start + self.sizes[name]]

@@ -6,6 +6,13 @@ from contextlib import contextmanager
 
 #: New objects between two collections. Python's own figure, 700 or 2,000, suits programs that keep few.
 YOUNG_OBJECTS = 100_000
+_is_last_run = _has_leftovers = False
+
+
+def leave_to_exit() -> None:
+    """The process will end after its next run, which frees everything far sooner than a collection."""
+    global _is_last_run
+    _is_last_run = True
 
 
 @contextmanager
@@ -15,12 +22,20 @@ def collected_apart() -> Iterator[None]:
     A fabric is full of cycles, and the collector can't see the memory that it maps. So without that last
     collection, the fabrics of earlier runs would pile up.
     """
+    global _is_last_run, _has_leftovers
+    if _has_leftovers:  # the process has gone on after all
+        gc.unfreeze()
+        gc.collect()
     thresholds = gc.get_threshold()
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
     try:
         yield
     finally:
-        gc.collect()
+        _has_leftovers, _is_last_run = _is_last_run, False
+        if _has_leftovers:
+            gc.freeze()
+        else:
+            gc.collect()
+            gc.unfreeze()
         gc.set_threshold(*thresholds)
-        gc.unfreeze()

@@ -6,8 +6,9 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from finsy.proto import p4i
 from google.protobuf import text_format
+
+from ttp_p4runtime import p4i
 
 BUILT_IN = Path(__file__).parent
 JSON_NAME = "fabric.json"

@@ -139,6 +139,13 @@ def test_help_and_the_printing_of_answers_import_nothing_heavy():
     assert not modules & {"numpy", "numba", "networkx", "distributed", "matplotlib", "finsy", "scapy"}
 
 
+def test_a_run_whose_code_is_cached_imports_nothing_that_it_can_do_without():
+    code = "import sys; from ttp_lab import api; api.run('permutation', size='9KB'); print(*sys.modules)"
+    api.run("permutation", size="9KB")
+    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not modules & {"numba", "networkx", "scipy", "finsy", "grpc", "asyncio", "pydantic", "scapy"}
+
+
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.name)
 def test_every_example_scenario_delivers_all(path):
     assert api.run(path).errors == []

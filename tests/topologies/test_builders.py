@@ -119,7 +119,7 @@ def test_a_custom_file_joins_every_pair_and_each_entry_may_differ(tmp_path):
     ("spec", "message"),
     [
         ("fat-tree:k=5", "must be even"),
-        ("fat-tree:k=1000", "250,000,000 hosts; the limit is 8,192"),
+        ("fat-tree:k=1000", "250,000,000 hosts; the limit is 40,960"),
         ("fat-tree:k=four", "whole number"),
         ("fat-tree:k=4,k=6", "given twice"),
         ("fat-tree:8", "key=value"),

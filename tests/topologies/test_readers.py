@@ -135,7 +135,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, way):
         (TOPO.replace("Downlink_speed_Gbps 75\n", ""), "line 9: tier 1 has no Downlink_speed_Gbps"),
         (TOPO[: TOPO.index("Tier 2")], "line 2: Tiers is 3, but the file describes 2"),
         (NS3.replace("6 2 5", "6 2 9"), "line 1: 9 links are announced, but the file has 5"),
-        (NS3.replace("6 2 5", "9999999 2 5"), "line 1: .*the limit is 8,192"),
+        (NS3.replace("6 2 5", "9999999 2 5"), "line 1: .*the limit is 40,960"),
         (NS3.replace("0 3\n", "0\n", 1), "line 3: expected the ids of 2 different switches"),
         (NS3.replace("2 3 25", "2 6 25"), "line 6: .*at most 5"),
         (NS3.replace("2us", "2parsecs"), "line 4: '2parsecs' is not a time"),

@@ -4,10 +4,9 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import networkx as nx
-
 from ttp_input.errors import InputError
 from ttp_topologies.graph import Medium, Topology, host_name
+from ttp_topologies.parts import Parts
 from ttp_topologies.wiring import Join, check_size, wire
 
 DEFAULT = Medium()
@@ -94,16 +93,18 @@ def rail_shape(servers: int, gpus: int, hosts: int, spines: int) -> Clos:
 def without_cables(topology: Topology, share: float, seed: int) -> Topology:
     """Leave out a random `share` of the fabric cables, but none that the fabric needs to hold together."""
     wanted = round(share * len(topology.fabric_cables))
+    if not wanted:
+        return topology
     order = random.Random(seed).sample(topology.fabric_cables, len(topology.fabric_cables))
     # Removing cables in this order, and sparing each that has become a bridge, spares exactly
     # the spanning tree that is grown from the other end of the order.
-    parts = nx.utils.UnionFind(topology.switches)
+    parts = Parts()
     spare = []
     for index in reversed(order):
         cable = topology.cables[index]
         if parts[cable.a] == parts[cable.b]:
             spare.append(index)
-        parts.union(cable.a, cable.b)
+        parts.join(cable.a, cable.b)
     if wanted > len(spare):
         raise InputError(f"the fabric falls apart without {wanted} of its cables; it can spare {len(spare)}")
     gone = set(spare[len(spare) - wanted :])

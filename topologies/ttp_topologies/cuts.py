@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
 from ttp_topologies.graph import Topology
+from ttp_topologies.parts import Parts
 
 
 class Cuts(NamedTuple):
@@ -22,14 +22,14 @@ class Cuts(NamedTuple):
 def nested_cuts(topology: Topology) -> list[Cuts]:
     """From single hosts outwards: leaves, then the parts that hold together below each higher tier."""
     tiers = topology.tiers
-    parts = nx.utils.UnionFind(tiers)
+    parts = Parts()
     levels = [_cuts(topology, {node: node for node in tiers})]
     # A cable within a tier joins its ends only after those from below have, so that each leaf is a cut.
     heights = [tiers[cable.a] + tiers[cable.b] for cable in topology.cables]
     for height in sorted(set(heights)):
         for cable, its_height in zip(topology.cables, heights, strict=True):
             if its_height == height:
-                parts.union(cable.a, cable.b)
+                parts.join(cable.a, cable.b)
         cuts = _cuts(topology, {node: parts[node] for node in tiers})
         if len(cuts.capacity_bps) > 1:
             levels.append(cuts)

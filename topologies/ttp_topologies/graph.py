@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ttp_input.errors import InputError, shown, unknown
 from ttpoe.wire import HEADER_BYTES, PAYLOAD_BYTES, frame_bits, node_mac
 
-MAX_HOSTS = 8192
+MAX_HOSTS = 40_960
 MAX_SWITCHES = 4096
 MAX_CABLES = 131_072
 MAX_PORT = 254

@@ -5,8 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import networkx as nx
-
 from ttp_input.errors import InputError
 from ttp_input.units import format_rate
 from ttp_topologies.graph import (
@@ -21,6 +19,7 @@ from ttp_topologies.graph import (
     default_buffer_bytes,
     frames_in,
 )
+from ttp_topologies.parts import Parts
 
 
 class Join(NamedTuple):
@@ -107,9 +106,9 @@ def _with_servers(topology: Topology, inside: Sequence[Join]) -> Topology:
 
 def check_planes(topology: Topology) -> None:
     """Every host must reach every other from each of its ports, through switches alone."""
-    parts = nx.utils.UnionFind(topology.switches)
+    parts = Parts()
     for index in topology.fabric_cables:
-        parts.union(topology.cables[index].a, topology.cables[index].b)
+        parts.join(topology.cables[index].a, topology.cables[index].b)
     planes = {host: [parts[port.peer] for port in topology.ports[host].values()] for host in topology.hosts}
     members: defaultdict[str, list[str]] = defaultdict(list)
     for host, its_planes in planes.items():
@@ -136,9 +135,9 @@ def check_planes(topology: Topology) -> None:
 
 def _check_connected(topology: Topology, members: Mapping[str, Sequence[str]]) -> None:
     """`members` has the hosts of each group of joined switches."""
-    parts = nx.utils.UnionFind(topology.hosts)
+    parts = Parts()
     for hosts in members.values():
-        parts.union(*hosts)
+        parts.join(*hosts)
     for host in topology.hosts:
         if parts[host] != parts["h0"]:
             raise InputError(f"no path joins h0 and {host}")

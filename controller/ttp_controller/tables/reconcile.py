@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from finsy.proto import p4r
-
 from ttp_controller.pipeline import GROUPS, Pipeline
 from ttp_controller.requests import Write
 from ttp_controller.tables.own import OwnTables
+from ttp_p4runtime import p4r
 
 # A batch is not atomic, so what an entry refers to is written in an earlier batch and removed in a later
 # one. A host comes last: its frames are let in only when there is somewhere to send them. Floods wait
@@ -47,9 +46,9 @@ class Reconciler:
             if installed[table] is wanted:
                 continue
             difference, stage = self._difference(table, installed[table], wanted), STAGES.get(table, 0)
-            if (own := self._own.tables.get(table)) and len(wanted) + sum(
+            if (size := self._own.sizes.get(table)) and len(wanted) + sum(
                 map(len, difference.removals)
-            ) > own.size:
+            ) > size:
                 stage = 1
             # Nothing refers to the tables of later stages, and their stale entries may be taking up room.
             stages[0 if stage else LAST_STAGE] += difference.removals
@@ -64,9 +63,7 @@ class Reconciler:
         latest = self._latest.get(table)
         if latest and _are_equal(latest.present, present) and _are_equal(latest.wanted, wanted):
             return latest
-        update: Callable[..., p4r.Update] = (
-            self._own if table in self._own.tables else self._pipeline
-        ).update
+        update: Callable[..., p4r.Update] = (self._own if table in self._own.sizes else self._pipeline).update
         removals, changes = [], []
         if wanted != present:
             removals = [update(table, key, True, None) for key in present if key not in wanted]

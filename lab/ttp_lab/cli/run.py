@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from ttp_lab.cli import options
+from ttp_lab.garbage import leave_to_exit
 
 StartUnit = Annotated[
     str | None, Option(metavar="UNIT", help="Of a flow file's start times: ps, ns, us, ms or s.")
@@ -28,6 +29,7 @@ def run(
     from ttp_lab.runner.output import run_into
     from ttp_lab.runner.targets import prepare
 
+    leave_to_exit()
     scenario = prepare(workload, **given)
     report.print_remarks(scenario.topology.notes + scenario.flows.notes)
     with report.run_progress(scenario, scenario.name) as observer:

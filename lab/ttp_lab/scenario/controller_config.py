@@ -5,9 +5,9 @@ from pathlib import Path
 
 import ttp_p4
 from ttp_controller.config import End, Options, PortSpec, SwitchSpec, Tenant
+from ttp_controller.core import own_tables
 from ttp_controller.pipeline import Pipeline
 from ttp_controller.routing.policy import Policy
-from ttp_controller.tables.own import OwnTables
 from ttp_controller.view.network import View
 from ttp_controller.view.port import Event
 from ttp_lab.scenario.model import Scenario, Transfer
@@ -55,7 +55,7 @@ def check_program(scenario: Scenario) -> None:
     A live controller outlives its policy's mistakes, so the policy is first shown the fabric as it will be.
     """
     topology, program = scenario.topology, ttp_p4.load(Path(scenario.program) if scenario.program else None)
-    pipeline, own_tables = Pipeline(program), OwnTables(program, Policy(scenario.routing))
+    pipeline, tables = Pipeline(program), own_tables(program, Policy(scenario.routing))
     for plane in topology.planes:
         view = View(switch_specs(topology, str, plane), options(scenario, plane), pipeline)
         for host, end in enumerate(host_ports(topology, plane)):
@@ -64,7 +64,7 @@ def check_program(scenario: Scenario) -> None:
             far = topology.ports[switch][number]
             port.peer = view.cabling.ports.get((far.peer, far.peer_port))
             port.on(Event.CROSSED)
-        own_tables.desired(view)
+        tables.desired(view)
 
 
 def by_mac(

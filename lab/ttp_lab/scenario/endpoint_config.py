@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ttpoe.wire import VC_COUNT
 
 #: What a placement or a failover adds to a shortest path.
 _DETOUR_CABLES = 2
+_known_distances = WeakKeyDictionary[Topology, Distances]()
 
 
 def lanes_offered(scenario: Scenario) -> int | None:
@@ -37,7 +39,7 @@ def peer_counts(scenario: Scenario) -> list[int]:
 
 def common_settings(topology: Topology, **chosen: Any) -> Settings:
     """For all hosts; each then replaces `rate_bps` with its own cable's. `chosen` are further fields."""
-    distances = Distances(topology)
+    distances = _distances(topology)
     common = Settings(
         rate_bps=topology.host_rate_bps,
         base_rtt_ns=distances.longest_round_trip_s * 1e9,
@@ -50,6 +52,13 @@ def common_settings(topology: Topology, **chosen: Any) -> Settings:
     slowest = max(topology.cables, key=lambda cable: cable.buffer_frames / cable.rate_bps)
     timeout_ps = replace(common, rate_bps=slowest.rate_bps, buffer_frames=slowest.buffer_frames).timeout_ps
     return replace(common, min_timeout_s=timeout_ps * 1e-12)
+
+
+def _distances(topology: Topology) -> Distances:
+    """A run asks twice: to check its timers, and to set them."""
+    if topology not in _known_distances:
+        _known_distances[topology] = Distances(topology)
+    return _known_distances[topology]
 
 
 def _detour_round_trip_s(topology: Topology, distances: Distances) -> float:

@@ -2,16 +2,15 @@
 
 A field here is at once a key of scenario files, of `--set`, `--vary` and the Python API, a row of
 docs/reference/settings.md and, if it names one, an option of the commands. Every command imports this
-module, so it imports nothing heavy, and builds its pydantic model only when there is something to check.
+module, so it imports nothing heavy.
 """
 
-import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ttp_controller.config import ROUTINGS, Options
 from ttp_input import units
@@ -22,9 +21,6 @@ from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_SEED
 from ttpoe import CONGESTION_CONTROLS, control_path
 from ttpoe.settings import Settings as Endpoint
 from ttpoe.wire import MAX_LANES, MAX_PAYLOAD_BYTES
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel, ValidationInfo
 
 TARGETS = ("sim", "embedded", "bmv2")
 MAX_STEPS = 100_000
@@ -177,17 +173,7 @@ OF_FABRIC = [key for key, setting in SCHEMA.items() if setting.of_fabric]
 
 def read(table: Table) -> dict[str, Any]:
     """The checked values of the settings that the table gives, by key."""
-    if not (keys := [key for key in SCHEMA if key in table]):
-        return {}
-    from pydantic import ValidationError
-
-    try:
-        checked = _model().model_validate(table.values, context=table.folder)
-    except ValidationError as refusal:
-        first = refusal.errors()[0]
-        key, cause = str(first["loc"][0]), first.get("ctx", {}).get("error", first["msg"])
-        raise table.error(f"{key}: {cause}", key) from None
-    return {key: getattr(checked, key) for key in keys}
+    return table.read({key: setting.parse for key, setting in SCHEMA.items()})
 
 
 def with_parameters(values: Mapping[str, Any], dotted: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -198,20 +184,6 @@ def with_parameters(values: Mapping[str, Any], dotted: Mapping[str, Mapping[str,
         for key, spec in specs.items()
     }
     return {**values, **read(Table(merged))}
-
-
-@functools.cache
-def _model() -> "type[BaseModel]":
-    from pydantic import BeforeValidator, create_model
-
-    def definition(setting: Setting) -> Any:
-        def parse(value: object, info: "ValidationInfo[Path]") -> Any:
-            parser = setting.parse
-            return parser.parse(value, info.context) if isinstance(parser, Relative) else parser(value)
-
-        return Annotated[setting.type, BeforeValidator(parse)], setting.default
-
-    return create_model("Settings", **{key: definition(setting) for key, setting in SCHEMA.items()})
 
 
 def scenario_fields(values: Mapping[str, Any]) -> dict[str, Any]:

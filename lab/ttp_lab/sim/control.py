@@ -5,8 +5,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
-from finsy.proto import p4r
-
 from ttp_controller.config import ConfigError
 from ttp_controller.core import Controller
 from ttp_controller.decisions import Decision
@@ -16,6 +14,7 @@ from ttp_lab.faults import Drain
 from ttp_lab.sim.cost import COST_NS
 from ttp_lab.sim.network import Network, Tapped
 from ttp_lab.sim.timeline import Timeline
+from ttp_p4runtime import p4r
 from ttp_switch.p4runtime.device import Device
 from ttp_switch.p4runtime.errors import P4RuntimeError
 from ttp_switch.p4runtime.schema import Schema

@@ -27,6 +27,7 @@ from ttpoe.nic import Counters
 from ttpoe.wire import announcement
 
 _BOOT_LIMIT_S = 60
+_NICS_AT_ONCE = 128
 
 
 class SimFabric:
@@ -45,6 +46,7 @@ class SimFabric:
         self._round_s = max(scenario.control_delay_s, 1e-3)
         self.applied: tuple[Fault, ...] = ()
         self._faults: list[tuple[int, Fault]] = []
+        self._counted = -1, Counters()  # when, and what
         self._traffic: list[Traffic] = []  # frames and NICs may still point into earlier ones
 
     @classmethod
@@ -181,7 +183,13 @@ class SimFabric:
         return sorted(events, key=lambda event: event.time_s)
 
     def _totals(self) -> Counters:
-        return sum((nic.totals() for nic in self.network.nics.values()), Counters())
+        if self._counted[0] != self.network.now_ps:
+            tables = [nic.links for nic in self.network.nics.values()]
+            sums = (
+                Counters.of(*tables[at : at + _NICS_AT_ONCE]) for at in range(0, len(tables), _NICS_AT_ONCE)
+            )
+            self._counted = self.network.now_ps, sum(sums, Counters())
+        return self._counted[1]
 
     def lane_counts(self) -> LaneCounts:
         totals = self._totals()

@@ -1,14 +1,19 @@
 """The hosts' NICs: one for each plane."""
 
+import functools
+import sys
 from dataclasses import replace
+
+import numpy as np
 
 from ttp_lab.scenario.endpoint_config import common_settings, lanes_offered, peer_counts, uses_writes
 from ttp_lab.scenario.model import Scenario
 from ttp_topologies.graph import host_mac
 from ttpoe.nic import Host, Nic
+from ttpoe.settings import Settings
 
-#: For links that the scenario's flows don't name. Those that stay unused cost nothing.
-_SPARE_LINKS = 1024
+#: For links that the scenario's flows don't name. A fabric that has none is given its flows later.
+_SPARE_LINKS, _LINKS_WITHOUT_FLOWS = 1, 1024
 _MOST_LINKS = 1 << 20
 
 
@@ -24,15 +29,23 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
         payload_bytes=scenario.payload_bytes,
         lanes=lanes_offered(scenario),
     )
-    nics = {}
+    flows, nics = scenario.flows, {}
+    frames = np.bincount(flows.src, flows.size_bytes // scenario.payload_bytes, topology.host_count)
+    spare_links = _SPARE_LINKS if len(flows) else _LINKS_WITHOUT_FLOWS
+
+    @functools.cache
+    def settings_of(peers: int, rate_bps: float, seed: int) -> Settings:
+        max_links = min(peers * attempts + spare_links, _MOST_LINKS)
+        return replace(common, max_links=max_links, peers=max(peers, 1), rate_bps=rate_bps, seed=seed)
+
     for index, (name, peers) in enumerate(zip(topology.hosts, peer_counts(scenario), strict=True)):
-        own = replace(
-            common, max_links=min(peers * attempts + _SPARE_LINKS, _MOST_LINKS), peers=max(peers, 1)
-        )
-        host = Host(own, planes) if uses_writes(scenario) else None
+        host = None
+        if uses_writes(scenario):
+            most_frames = int(frames[index]) if len(flows) else sys.maxsize
+            host = Host(settings_of(peers, common.rate_bps, 0), planes, most_frames=most_frames)
         for number, port in topology.ports[name].items():
-            settings = replace(
-                own, rate_bps=topology.cables[port.cable].rate_bps, seed=scenario.seed * planes + number
+            settings = settings_of(
+                peers, topology.cables[port.cable].rate_bps, scenario.seed * planes + number
             )
             nics[name, number] = Nic(settings, host_mac(index), host=host)
     return nics

@@ -39,7 +39,7 @@ def run(scenario: Scenario, observer: Observer) -> Measurements:
             for cable, path in scenario.captures
         ]
         observer.stage("discovering the fabric (a first run compiles, too)")
-        if fabric.controller.view.options.adaptive:
+        if fabric.controller.view.options.adaptive and lanes_offered(scenario) == 1:
             warm_up()  # or loading the placement's code would count as running
         experiment = Experiment(fabric, observer)
         running_s = time.perf_counter()

@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from finsy.proto import p4r
-
+from ttp_p4runtime import p4r
 from ttp_switch import errors as switch_errors
 from ttp_switch.p4runtime.arrays import Arrays
 from ttp_switch.p4runtime.digests import Digests

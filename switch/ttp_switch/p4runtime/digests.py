@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from finsy.proto import p4r
-
+from ttp_p4runtime import p4r
 from ttp_switch.p4runtime.errors import Code, P4RuntimeError, find, invalid, select
 from ttp_switch.p4runtime.schema import Schema, Typed
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from finsy.proto import p4i, p4r
-
+from ttp_p4runtime import p4i, p4r
 from ttp_switch.externs import MeterRates
 from ttp_switch.p4runtime.errors import Code, P4RuntimeError, find, invalid
 from ttp_switch.p4runtime.matches import Key, MatchFormat

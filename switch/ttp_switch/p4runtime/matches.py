@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from finsy.proto import p4i, p4r
-
+from ttp_p4runtime import p4i, p4r
 from ttp_switch.p4runtime.errors import invalid
 from ttp_switch.p4runtime.values import checked_bits, from_bytes, to_bytes
 

@@ -2,8 +2,7 @@
 
 from functools import lru_cache
 
-from finsy.proto import p4i, p4r
-
+from ttp_p4runtime import p4i, p4r
 from ttp_switch.p4runtime.errors import invalid
 from ttp_switch.p4runtime.values import checked_bits, from_bytes, to_bytes
 

@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from finsy.proto import p4i, p4r
-
+from ttp_p4runtime import p4i, p4r
 from ttp_switch.p4runtime.entries import (
     Call,
     GroupId,

@@ -1,8 +1,8 @@
 """Carrying a switch's forwarding state over to a new program, by P4Info id."""
 
-from finsy.proto import p4r
 from google.protobuf import text_format
 
+from ttp_p4runtime import p4r
 from ttp_switch.p4runtime.device import Device
 from ttp_switch.p4runtime.errors import invalid
 from ttp_switch.switch import Switch

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from finsy.proto import p4r
-
+from ttp_p4runtime import p4r
 from ttp_switch.p4runtime.errors import Code, P4RuntimeError, find, invalid, select
 from ttp_switch.p4runtime.values import port_number, to_bytes
 from ttp_switch.switch import Switch

@@ -1,7 +1,6 @@
 """The values of counters and meters, whether they stand in an array or belong to table entries."""
 
-from finsy.proto import p4i, p4r
-
+from ttp_p4runtime import p4i, p4r
 from ttp_switch.externs import MeterRates
 from ttp_switch.p4runtime.errors import Code, P4RuntimeError, invalid
 

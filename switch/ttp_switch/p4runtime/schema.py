@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from finsy.proto import p4i
-
+from ttp_p4runtime import p4i
 from ttp_switch.p4runtime.entries import ActionInfo, EntryDecoder, TableInfo
 from ttp_switch.p4runtime.errors import invalid
 from ttp_switch.p4runtime.matches import MatchFormat

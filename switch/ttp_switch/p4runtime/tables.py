@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from finsy.proto import p4r
-
+from ttp_p4runtime import p4r
 from ttp_switch.p4runtime import resources
 from ttp_switch.p4runtime.entries import (
     ActionInfo,

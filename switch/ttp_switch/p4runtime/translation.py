@@ -6,8 +6,7 @@ The switch translates no value: a client's number is the program's number, and h
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from finsy.proto import p4i
-
+from ttp_p4runtime import p4i
 from ttp_switch.p4runtime.errors import invalid
 from ttp_switch.p4runtime.values import translated_bits
 from ttp_switch.program.model import Program

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from finsy.proto import p4d, p4t
-
+from ttp_p4runtime import p4d, p4t
 from ttp_switch.p4runtime.errors import invalid
 from ttp_switch.records import PORT_COUNT
 

@@ -11,6 +11,7 @@ import numpy as np
 from ttp_lab.flows import Floats, Ints
 from ttp_topologies.cuts import Cuts, nested_cuts
 from ttp_topologies.graph import Topology
+from ttp_topologies.twins import Twins
 
 #: A host's view of one cut around it. `near` is the distance to the nearest of the cut's cables. `far` is
 #: that to the farthest, with the time to send on that cable but without its delay.
@@ -30,9 +31,8 @@ class Geometry:
         # These two are shaped (planes, hosts).
         self._own = self._lengths[np.array([[port.cable for port in plane] for plane in ports])]
         self._leaf = np.array([[self._number[port.peer] for port in plane] for plane in ports])
-        leaves = np.unique(self._leaf)
-        self._column = np.searchsorted(leaves, self._leaf)
-        self._to_leaves = self._search(leaves)
+        self._twins = Twins(topology, self._leaf)
+        self._to_leaves = self._search(self._twins.firsts)
         #: Of each host's slowest cable.
         self.own_s_per_bit = self._own[..., 1].max(axis=0)
 
@@ -53,8 +53,8 @@ class Geometry:
     def quickest(self, src: Ints, dst: Ints) -> tuple[Floats, Floats]:
         lengths = np.minimum.reduce(
             [
-                own[src] + self._to_leaves[leaf[src], column[dst]] + own[dst]
-                for own, leaf, column in zip(self._own, self._leaf, self._column, strict=True)
+                own[src] + self._to_leaves[self._twins.places(leaf[src], leaf[dst])] + own[dst]
+                for own, leaf in zip(self._own, self._leaf, strict=True)
             ]
         )
         return lengths[:, 0], lengths[:, 1]
@@ -93,7 +93,10 @@ class Geometry:
             hosts = np.flatnonzero(cuts.of_host == cut)
             rows = np.array([[self._number[switch]] for switch, _ in exits])
             planes = np.array([[self._topology.plane_of[switch] - 1] for switch, _ in exits])
-            lengths = self._own[planes, hosts] + self._to_leaves[rows, self._column[planes, hosts]]
+            lengths = (
+                self._own[planes, hosts]
+                + self._to_leaves[self._twins.places(rows, self._leaf[planes, hosts])]
+            )
             sides["near_s"][hosts], sides["near_s_per_bit"][hosts] = lengths.min(axis=0).T
             lengths[..., 1] += self._lengths[[cable for _, cable in exits], 1:]
             sides["far_s"][hosts], sides["far_s_per_bit"][hosts] = lengths.max(axis=0).T
