@@ -108,7 +108,7 @@ control WeighCheck(inout headers_t hdr, in route_t checked, in link_t link, in b
             link_target.write(link.slot, 0);
             link_sampled_us.write(link.slot, 0);
             TakeRoute.apply(link, checked, now_us);
-            events.count(Event.MOVE_FAILOVER);
+            NoteMove.apply(link, (bit<32>) Event.MOVE_FAILOVER);
         }
         if (hdr.ttp.txid != 0) {
             SwapNodes.apply(hdr);

@@ -20,6 +20,7 @@ register<time_us_t>(LINK_SLOTS)     link_sampled_us;
 register<time_us_t>(LINK_SLOTS)     link_checked_us;
 register<bit<32>>(LINK_SLOTS)       link_bytes;
 register<bit<8>>(LINK_SLOTS)        link_crowding;
+register<bit<8>>(LINK_SLOTS)        link_move;       // a count of its moves, then 1 + the latest's Event
 
 // The direction towards it.
 register<route_t>(LINK_SLOTS) link_way_back;
@@ -117,12 +118,23 @@ control FindLink(in bit<40> identity, in settings_t settings, in time_us_t now_u
                 link_given_up.write(link.slot, 0);
                 link_list.write(link.slot, 0);
                 link_bytes.write(link.slot, 0);
+                link_move.write(link.slot, 0);
                 link_way_back.write(link.slot, 0);
                 link_fence.write(link.slot, 0);
                 link_feedback.write(link.slot, 0);
             }
         }
         link_used_us.write(link.slot, now_us);
+    }
+}
+
+// The TTP link's next sample tells the controller why it moved.
+control NoteMove(in link_t link, in bit<32> cause) {
+    apply {
+        bit<8> move;
+        link_move.read(move, link.slot);
+        link_move.write(link.slot, (move[7:3] + 1) ++ (cause[2:0] + 1));
+        events.count(cause);
     }
 }
 

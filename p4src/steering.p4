@@ -145,7 +145,7 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         link_target.write(link.slot, target);
         link_held_down.write(link.slot, held_down);
         if (route != history.route && history.route != 0) {
-            events.count(move);
+            NoteMove.apply(link, move);
         }
     }
 }

@@ -13,7 +13,7 @@ const bit<32> REPORT_PREFIX_BYTES = 6 + 12;  // packet_in_t and report_t
 register<bit<22>>(1) report_sequence;
 
 // Samples by time, so a slow TTP link is seen as soon as a fast one, and on reaching its placement. The
-// domain's flags are the path number, by which the controller tells a failover from a move away from load.
+// domain's flags tell of its latest move, and end with its path number, which rises at a failover.
 control IntSource(inout headers_t hdr, in standard_metadata_t std, in link_t link, in settings_t settings,
                   in bool new_path) {
     apply {
@@ -27,10 +27,13 @@ control IntSource(inout headers_t hdr, in standard_metadata_t std, in link_t lin
                    (new_path && settings.routing == Routing.ADAPTIVE);
         if (due && settings.sample_us != 0 && std.packet_length <= LONGEST_SAMPLE_BYTES) {
             link_sampled_us.write(link.slot, std.ingress_global_timestamp);
+            bit<8> move;
+            link_move.read(move, link.slot);
             hdr.tag.has_int = 1;
             hdr.int_shim = { 4 };
             hdr.int_md = { 2, 0, 0, 0, 0, INT_HOP_WORDS, INT_HOPS, INT_INSTRUCTIONS,
-                           (bit<16>) (bit<32>) Magic.INT_DOMAIN, INT_LINK_BYTES, path_number_of(hdr) };
+                           (bit<16>) (bit<32>) Magic.INT_DOMAIN, INT_LINK_BYTES,
+                           move ++ (bit<8>) path_number_of(hdr) };
             hdr.int_source = { bytes };
         }
     }

@@ -13,7 +13,7 @@ from ttpoe import extensions, fabric, wire
 _FRAME_AT, _HOP_BYTES, _COUNT_BYTES = fabric.size(fabric.REPORT), fabric.size(fabric.INT_HOP), 4
 _INT_AT = _FRAME_AT + wire.ETHERNET_BYTES + fabric.size(fabric.TAG)
 _HOPS_AT = _INT_AT + fabric.size(fabric.INT_MD)
-_PATH_NUMBER_AT = _HOPS_AT - fabric.INT_MD["domain_flags"] // 8
+_FLAGS_AT = _HOPS_AT - fabric.INT_MD["domain_flags"] // 8
 _TTP_AFTER_HOPS = _COUNT_BYTES + wire.TYPE_BYTES + wire.SHIM_BYTES
 _TTP_START = struct.Struct("!BBI")  # the opcode, the VC and the signature
 _FORM = int.from_bytes(
@@ -22,6 +22,8 @@ _FORM = int.from_bytes(
 _FORM_BITS = int.from_bytes(fabric.pack(fabric.REPORT, version=-1, report_type=-1, inner_type=-1))
 REPORTED_MACS = slice(_FRAME_AT, _FRAME_AT + 12)
 """Where a report has its frame's destination and source."""
+MOVE_COUNTS, MOVE_CAUSES = 32, 8
+"""The ranges of the two parts of a report's `move`."""
 REMEMBERED = 1 << 14
 """Reports mostly repeat earlier TTP links and hops, and finding one is far quicker than making it."""
 
@@ -52,7 +54,9 @@ class Report(NamedTuple):
     lane: int = 0
     """From 1. It is 0 for a frame that is on no lane."""
     path_number: int = 0
-    """It rises when the link fails over."""
+    """Modulo 256. It rises when the link fails over."""
+    move: int = 0
+    """0 until the link moves. Then its count of moves times `MOVE_CAUSES`, plus 1 + the latest's P4 Event."""
 
 
 def decode_report(data: bytes) -> Report | None:
@@ -64,9 +68,9 @@ def decode_report(data: bytes) -> Report | None:
         return None
     hops = [_hop(data[at - _HOP_BYTES : at]) for at in range(end, _HOPS_AT, -_HOP_BYTES)]
     vc, lane = extensions.vc_and_lane(*_TTP_START.unpack_from(data, end + _TTP_AFTER_HOPS))
-    path_number = int.from_bytes(data[_PATH_NUMBER_AT:_HOPS_AT])
+    move, path_number = data[_FLAGS_AT:_HOPS_AT]
     link = _link(data[REPORTED_MACS], vc)
-    return Report(link, int.from_bytes(data[end : end + _COUNT_BYTES]), tuple(hops), lane, path_number)
+    return Report(link, int.from_bytes(data[end : end + _COUNT_BYTES]), tuple(hops), lane, path_number, move)
 
 
 @lru_cache(REMEMBERED)
