@@ -36,16 +36,28 @@ _MAX_LOOP_CREDIT = 100 * MAX_PASSES
 @jit.inline
 def receive(switch: int, frame: int, port: int, now_ps: int) -> None:
     """Take a frame that has arrived on a port. It is the switch's from now on."""
+    context, verdict = run_ingress(switch, frame, port, now_ps)
+    if context:
+        forward(switch, context, port, verdict, now_ps)
+
+
+@jit.inline
+def run_ingress(switch: int, frame: int, port: int, now_ps: int) -> tuple[int, int]:
+    """The first half of `receive`. Gives the frame's context, or 0 if there is none, and the verdict."""
     state = switch_at(switch)
     state.received += 1
     context = frames.take_slot(state.contexts)
     if not context:
         _refuse(switch, frame)
-        return
+        return 0, DROP
     record = context_at(context)
     record.frame = frame
     record.passes = 0
-    verdict = memory.call(state.ingress, (switch, context, frame, port, now_ps))
+    return context, memory.call(state.ingress, (switch, context, frame, port, now_ps))
+
+
+@jit.inline
+def forward(switch: int, context: int, port: int, verdict: int, now_ps: int) -> None:
     if verdict < DROP:
         queues.push(switch, context, verdict & PORT_MASK, verdict >> PRIORITY_SHIFT, now_ps)
     else:

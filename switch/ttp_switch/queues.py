@@ -36,9 +36,14 @@ def _queue(port: int, priority: int) -> Queue:
 
 
 @jit.inline
+def first(port: int, priority: int) -> int:
+    """The first context in a queue that holds one, of the port at that address."""
+    return context_at(_queue(port, priority).last).next
+
+
+@jit.inline
 def _first_due_ps(port: int, priority: int) -> int:
-    last = context_at(_queue(port, priority).last)
-    return context_at(last.next).due_ps
+    return context_at(first(port, priority)).due_ps
 
 
 @jit.inline
@@ -96,6 +101,13 @@ def release(switch: int, context: int) -> None:
 
 
 @jit.inline
+def overflow(switch: int, context: int, port: int) -> None:
+    """Drop a frame for which a port has no room."""
+    port_at(port_address(switch, port)).dropped_frames += 1
+    discard(switch, context, Drop.QUEUE_FULL.value)
+
+
+@jit.inline
 def push(switch: int, context: int, number: int, priority: int, now_ps: int) -> None:
     """Queue a frame that has been through ingress, or drop it."""
     state, record = switch_at(switch), context_at(context)
@@ -105,8 +117,7 @@ def push(switch: int, context: int, number: int, priority: int, now_ps: int) -> 
     address = port_address(switch, number)
     port, queue = port_at(address), _queue(address, priority)
     if queue.depth >= queue.limit:
-        port.dropped_frames += 1
-        discard(switch, context, Drop.QUEUE_FULL.value)
+        overflow(switch, context, number)
         return
     record.enqueued_ps = now_ps
     record.enqueued_depth = queue.depth
@@ -161,14 +172,14 @@ def pop(address: int, priority: int) -> tuple[int, int]:
     """Take the first context from a queue that holds one. Also gives the depth left."""
     port, queue = port_at(address), _queue(address, priority)
     last = context_at(queue.last)
-    first = last.next
-    last.next = context_at(first).next
+    taken = last.next
+    last.next = context_at(taken).next
     queue.depth -= 1
     if queue.depth:
-        _prefetch_next(first)
+        _prefetch_next(taken)
     port.depth_frames -= 1
     port.waiting &= ~((queue.depth == 0) << priority)
-    return first, queue.depth
+    return taken, queue.depth
 
 
 @jit.inline

@@ -286,15 +286,15 @@ def _occupy_cable(nic: Nic, length: int, now_ps: int) -> None:
 def _has_ready(nic: Nic) -> bool:
     waiting = 0
     for rank in range(VC_COUNT):
-        waiting |= links.ready_queue(nic, rank).first
-    return waiting != 0
+        waiting |= (links.ready_queue(nic, rank).first != 0) << rank
+    return waiting & ~nic.paused != 0
 
 
 @inline
 def _take_ready(nic: Nic, now_ps: int) -> int:
     for rank in range(VC_COUNT):
         queue = links.ready_queue(nic, rank)
-        while queue.first != 0:
+        while queue.first != 0 and not nic.paused >> rank & 1:
             address = pop(queue, NEXT_READY)
             leader = link_at(address)
             if sendable_ps(leader) <= now_ps:

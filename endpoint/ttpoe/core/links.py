@@ -73,9 +73,14 @@ def ready_queue(nic: Nic, rank: int) -> Queue:
 
 
 @inline
-def ready_queue_of(nic: Nic, link: Link) -> Queue:
+def rank_of(vc: int) -> int:
     """VC 1 goes first, then VC 0, then data."""
-    return ready_queue(nic, DATA_VC if link.vc == DATA_VC else 1 - link.vc)
+    return DATA_VC if vc == DATA_VC else 1 - vc
+
+
+@inline
+def ready_queue_of(nic: Nic, link: Link) -> Queue:
+    return ready_queue(nic, rank_of(link.vc))
 
 
 @kernel

@@ -313,6 +313,7 @@ class Timer(Record):
 class Nic(Record):
     free_ps: int  # when the cable can take the next frame
     ready: Annotated[Array[int], 2 * VC_COUNT]  # a Queue for each VC, by priority
+    paused: int  # a bit for each of those that flow control holds back
     reply_first: int
     reply_count: int
     replies: int

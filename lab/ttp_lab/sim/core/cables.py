@@ -84,7 +84,7 @@ def _survives(world: World, end: End, frame: int, arrival_ps: int) -> bool:
     if _draw(end) < end.loss:
         _lose(end, frame)
         return False
-    if end.is_tapped:
+    if end.is_tapped and frame_at(frame).length:
         _tap(world, end, frame_at(frame), arrival_ps)
     if end.is_absorbed:
         frames.give(frame)
