@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# pip does this for all but editable packages. Where Python may not write it, each command would take 0.2 s longer.
+BYTECODE := $(BIN)/python -m compileall -q -j 0 controller endpoint input lab native p4src switch topologies
 
 .PHONY: demo test lint system-packages
 
@@ -26,9 +28,11 @@ $(BIN)/pip:
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing ttpfabric into .venv"
 	@$(PIP) --editable .
+	@$(BYTECODE)
 	@touch $@
 
 .venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing ttpfabric and its test tools into .venv"
 	@$(PIP) --editable '.[dev]'
+	@$(BYTECODE)
 	@touch $@ .venv/.installed

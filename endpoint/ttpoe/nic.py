@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ttp_native.memory import address_of, allocate
 from ttpoe import congestion
+from ttpoe.congestion.record import CONTROL_BYTES
 from ttpoe.core import records
 from ttpoe.core.records import (
     ARRIVAL_SLOTS,
@@ -31,6 +32,7 @@ from ttpoe.wire import LANE_LINKS, MAX_LANES, rtt_code
 _CACHE_LINE = 64
 _COARSEST_STAMP_SHIFT = 20  # about a microsecond
 _BUSY_STRIPES, _MOST_CHUNKS, _CLOSED_LANES = 8, 1 << 20, 2
+_SPARE_REPLIES = 256
 _HISTOGRAM_BYTES = 8 * BUCKETS
 
 
@@ -85,7 +87,8 @@ class Host:
     """What the NICs of a host share, one for each plane: its stripes, its writes and its peers'.
 
     Without `regions` it stores no bytes, and takes any write. With `stripes` 0, it takes no part in writes.
-    `most_frames` bounds the full frames of all its writes at one time.
+    `most_frames` bounds the full frames of all its writes at one time, and `arrivals` those
+    writes of peers that may wait to be taken.
     """
 
     def __init__(
@@ -95,6 +98,7 @@ class Host:
         stripes: int | None = None,
         regions: int = 0,
         most_frames: int = _MOST_CHUNKS,
+        arrivals: int = ARRIVAL_SLOTS,
     ) -> None:
         self.planes = planes
         stripes = planes * settings.max_links if stripes is None else stripes
@@ -108,7 +112,7 @@ class Host:
                 "stripes": Stripe.itemsize * stripes,
                 "slots": Slot.itemsize * stripes * WRITE_SLOTS,
                 "chunks": Chunk.itemsize * (chunks + stripes * WRITE_SLOTS * bool(regions)) * bool(stripes),
-                "arrivals": Arrival.itemsize * ARRIVAL_SLOTS * bool(stripes),
+                "arrivals": Arrival.itemsize * arrivals * bool(stripes),
                 "regions": Region.itemsize * regions,
             }
         )
@@ -121,6 +125,7 @@ class Host:
             if self._parts.sizes[name] and name != "host"
         } | {
             "max_stripes": stripes,
+            "arrival_slots": arrivals,
             "chunks_left": chunks,
             "reserved_chunks": 2 * reserved,
             "region_count": regions,
@@ -164,12 +169,15 @@ class Nic:
         links = settings.max_links + min(settings.max_links * lanes, _CLOSED_LANES * lane_links)
         self._control = congestion.load(settings.cc)
         bucket_bits = min(links, settings.max_links + lane_links).bit_length()
+        # Where it is never called late, it answers each frame before many more have come.
+        replies = REPLY_SLOTS if catch_up_ps else min(1 << (links + _SPARE_REPLIES).bit_length(), REPLY_SLOTS)
         sizes = {
             "nic": records.Nic.itemsize,
             "timers": Timer.itemsize * (links + 1),
             "buckets": 8 << bucket_bits,
+            "controls": CONTROL_BYTES * links,
             "links": Link.itemsize * links,
-            "replies": Header.itemsize * REPLY_SLOTS,
+            "replies": Header.itemsize * replies,
             "latency": _HISTOGRAM_BYTES * (links if inbox_bytes else 1),
             "inboxes": inbox_bytes * links,
         }
@@ -181,6 +189,7 @@ class Nic:
             "ip": ip,
             "idle": 1,
             "max_links": links,
+            "reply_mask": replies - 1,
             "max_leaders": settings.max_links,
             "host": self.host.address,
             "plane": plane,

@@ -57,6 +57,8 @@ sendmmsg = _function("sendmmsg", 4)
 lock = _function("pthread_mutex_lock", 1)
 unlock = _function("pthread_mutex_unlock", 1)
 realloc = _function("realloc", 2, 64)
+map_memory = _function("mmap", 6, 64)
+advise_memory = _function("madvise", 3)
 start_thread = _function("pthread_create", 4)
 join_thread = _function("pthread_join", 2)
 sched_yield = _function("sched_yield", 0)
@@ -67,6 +69,8 @@ _clock_gettime = _function("clock_gettime", 2)
 _python = ctypes.PyDLL(None)
 lock_from_python, unlock_from_python = _python.pthread_mutex_lock, _python.pthread_mutex_unlock
 lock_from_python.argtypes = unlock_from_python.argtypes = [ctypes.c_void_p]
+unmap_from_python = _python.munmap
+unmap_from_python.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 free_from_python = _python.free
 free_from_python.argtypes, free_from_python.restype = [ctypes.c_void_p], None
 

@@ -17,7 +17,6 @@ from ttp_native.jit import Deferred, intrinsic
 
 #: Without it, Linux refuses to fork a process whose untouched arrays add up to more than its memory.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
-_HUGE_PAGE_BYTES = 2 << 20
 
 
 U8 = Annotated[int, np.uint8]
@@ -88,17 +87,11 @@ def allocate(dtype: DTypeLike, count: int = 1) -> NDArray[Any]:
     return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | _MAP_NORESERVE), dtype, count)
 
 
-def advise_pages(array: NDArray[Any], is_dense: bool) -> None:
-    """Say how a whole array from `allocate` will be used, so that Linux can choose its pages.
-
-    Huge pages spare a dense array most misses of the TLB, and would make a sparse one resident.
-    A dense array's start keeps small pages, so that it is still cheap while little of it is used.
-    """
-    start = _HUGE_PAGE_BYTES * is_dense
-    if sys.platform == "linux" and array.nbytes > start:
-        mapping = cast(memoryview, array.base).obj
+def keep_pages_small(array: NDArray[Any]) -> None:
+    """For a whole array from `allocate` of which little may be used: huge pages would make it resident."""
+    if sys.platform == "linux":
         with contextlib.suppress(OSError):  # a kernel without huge pages
-            cast(mmap.mmap, mapping).madvise(mmap.MADV_HUGEPAGE if is_dense else mmap.MADV_NOHUGEPAGE, start)
+            cast(mmap.mmap, cast(memoryview, array.base).obj).madvise(mmap.MADV_NOHUGEPAGE)
 
 
 def address_of(array: NDArray[Any]) -> int:

@@ -112,7 +112,7 @@ def _finish_ingress(switch: int, context: int, port: int, verdict: int, now_ps: 
         verdict = memory.call(state.reenter, arguments)
     priority = verdict >> PRIORITY_SHIFT & PRIORITY_MASK
     if verdict & MULTICAST:
-        _replicate(switch, context, memory.load64(state.groups + 8 * state.group), priority, now_ps)
+        _replicate(switch, context, _replicas(state.groups, state.group_count, state.group), priority, now_ps)
     elif verdict & (DROP | FAULT):
         queues.discard(switch, context, Drop.FAULT.value if verdict & FAULT else Drop.PROGRAM.value)
     else:
@@ -138,10 +138,15 @@ def _finish_egress(switch: int, context: int, verdict: int, now_ps: int) -> bool
     return False
 
 
+@jit.inline
+def _replicas(lists: int, count: int, number: int) -> int:
+    return memory.load64(lists + 8 * number) if number < count else 0
+
+
 @jit.kernel
 def _clone_ingress(switch: int, context: int, port: int, now_ps: int) -> None:
     state = switch_at(switch)
-    replicas = memory.load64(state.sessions + 8 * state.session)
+    replicas = _replicas(state.sessions, state.session_count, state.session)
     if replicas:
         frame = frame_at(context_at(context).frame)
         clone = _duplicate(switch, context, frame.data, frame.held, frame.length)
@@ -155,7 +160,7 @@ def _clone_ingress(switch: int, context: int, port: int, now_ps: int) -> None:
 @jit.kernel
 def _clone_egress(switch: int, context: int, now_ps: int) -> None:
     state = switch_at(switch)
-    replicas = memory.load64(state.sessions + 8 * state.session)
+    replicas = _replicas(state.sessions, state.session_count, state.session)
     if not replicas:
         return
     clone = _duplicate(switch, context, state.payload, state.payload_held, state.payload_length)

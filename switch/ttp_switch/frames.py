@@ -4,16 +4,26 @@ A frame is a one-line record, then headroom, then its bytes. The deparser writes
 of the payload, so `data` moves and the payload never does.
 """
 
-from typing import Annotated
+import ctypes
+import mmap
+import weakref
+from typing import Annotated, Any
 
 import numpy as np
 
-from ttp_native import jit, memory
+from ttp_native import jit, libc, memory
 from ttp_native.memory import I32, Array, Record
 
 LINE_BYTES = 64
 MAX_FRAME_BYTES = 65535
-_PAGE_BYTES = 4096
+HEADROOM_BYTES = 512
+_PAGE_BITS = 12
+_FIRST_BLOCK_BYTES, _BLOCK_BYTES, _LEAST_SLOTS = 2 << 20, 16 << 20, 64
+# A block begins with a record, and ends with a line that the parser may read: it copies whole vectors.
+_HEAD_BYTES = 2 * LINE_BYTES
+_SPARE_BYTES = _HEAD_BYTES + LINE_BYTES
+_READ_WRITE, _OWN_MEMORY = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
 
 
 class Frame(Record):
@@ -22,7 +32,7 @@ class Frame(Record):
     held: I32  # bytes stored at `data`
     length: I32  # bytes on the wire; those past `held` are zeros that nobody stores
     kind: I32  # the owner's, 0 to 3: drops are counted by it
-    pool_distance: I32  # in lines, back to the pool's record
+    pool_distance: I32  # in pages, back to the pool's record
     tags: Annotated[Array[int], 4]  # the owner's; copies of the frame inherit them, and `kind`
 
 
@@ -34,43 +44,78 @@ class Pool(Record):
     data_offset: int
     max_held: int
     exhausted: int  # times it had nothing to give
+    unmapped: int  # slots that it may yet make
+    newest_block: int  # of the further ones; each begins with the address of the one before, and its own size
 
 
 frame_at, pool_at = Frame.accessor(), Pool.accessor()
 
 
 class SlotPool:
-    """Slots of one size, reused newest first so that they are still in the cache. For one thread."""
+    """Up to `count` slots of one size, reused newest first so that they are still in the cache.
+
+    It starts with one block of memory, and maps further ones as it needs them. For one thread.
+    """
 
     def __init__(self, count: int, slot_bytes: int) -> None:
         # An odd number of lines spreads the slots over all the cache's sets.
         self.stride = (-(-slot_bytes // LINE_BYTES) | 1) * LINE_BYTES
-        self.count = count
-        self.memory = memory.allocate(np.uint8, LINE_BYTES + count * self.stride)
-        memory.advise_pages(self.memory, is_dense=self.stride <= _PAGE_BYTES)
+        self.count, first_count = count, min(count, max(_FIRST_BLOCK_BYTES // self.stride, _LEAST_SLOTS))
+        self.memory = memory.allocate(np.uint8, _SPARE_BYTES + first_count * self.stride)
+        memory.keep_pages_small(self.memory)
         self.address = memory.address_of(self.memory)
         self.record = self.memory[: Pool.itemsize].view(Pool)[0]
-        self.record["fresh"] = self.address + LINE_BYTES
-        self.record["end"] = self.address + self.memory.size
-        self.record["stride"] = self.stride
+        self.record["fresh"] = self.address + _HEAD_BYTES
+        self.record["end"] = self.address + _HEAD_BYTES + first_count * self.stride
+        self.record["stride"], self.record["unmapped"] = self.stride, count - first_count
+        weakref.finalize(self, _unmap_blocks, self.record).atexit = False
+
+    @property
+    def most_used(self) -> int:
+        """The most slots that have been in use at once."""
+        record = self.record
+        return int(self.count - record["unmapped"] - (record["end"] - record["fresh"]) // self.stride)
+
+
+def _unmap_blocks(record: Any) -> None:
+    block = int(record["newest_block"])
+    while block:
+        earlier, size = (ctypes.c_int64 * 2).from_address(block)
+        libc.unmap_from_python(block, size)
+        block = earlier
 
 
 class FramePool(SlotPool):
     """`count` frames of up to `max_held` stored bytes, to which headers may add `headroom` more.
 
-    Memory is touched only as frames are first used. Many switches may share a pool, in one thread.
+    Many switches may share a pool, in one thread.
     """
 
-    def __init__(self, count: int, max_held: int, headroom: int = 512) -> None:
+    def __init__(self, count: int, max_held: int, headroom: int = HEADROOM_BYTES) -> None:
         if not 0 < max_held <= MAX_FRAME_BYTES:
             raise ValueError(f"a frame holds 1 to {MAX_FRAME_BYTES} bytes, not {max_held}")
         self.max_held = max_held
         # Starting mid-line leaves a short tag room in the line that the headers are in.
         self.data_offset = Frame.itemsize + -(-headroom // LINE_BYTES) * LINE_BYTES + LINE_BYTES // 2
-        # The parser copies whole vectors, so it may read a line past the last byte.
-        super().__init__(count, self.data_offset + max_held + LINE_BYTES)
+        super().__init__(count, self.data_offset + max_held)
         self.record["data_offset"] = self.data_offset
         self.record["max_held"] = max_held
+
+
+@jit.kernel
+def _grow(pool: Pool) -> bool:
+    count = min(pool.unmapped, max((_BLOCK_BYTES - _SPARE_BYTES) // pool.stride, _LEAST_SLOTS))
+    size = max(_SPARE_BYTES + count * pool.stride, _BLOCK_BYTES)
+    block = libc.map_memory(0, size, _READ_WRITE, _OWN_MEMORY, -1, 0) if count else -1
+    if block == -1:
+        return False
+    if pool.stride <= 1 << _PAGE_BITS:  # they would make the unused parts of longer slots resident
+        libc.advise_memory(block, size, _HUGE_PAGES)
+    memory.store64(block, pool.newest_block)
+    memory.store64(block + 8, size)
+    pool.newest_block, pool.unmapped = block, pool.unmapped - count
+    pool.fresh, pool.end = block + _HEAD_BYTES, block + _HEAD_BYTES + count * pool.stride
+    return True
 
 
 @jit.inline
@@ -80,7 +125,7 @@ def take_slot(pool_address: int) -> int:
     slot = pool.free
     if slot:
         pool.free = memory.load64(slot)
-    elif pool.fresh < pool.end:
+    elif pool.fresh < pool.end or _grow(pool):
         slot = pool.fresh
         pool.fresh += pool.stride
     else:
@@ -102,13 +147,13 @@ def take(pool: int) -> int:
     if address:
         frame = frame_at(address)
         frame.data = address + pool_at(pool).data_offset
-        frame.pool_distance = (address - pool) >> 6
+        frame.pool_distance = (address - pool) >> _PAGE_BITS
     return address
 
 
 @jit.inline
 def pool_of(frame: int) -> int:
-    return frame - frame_at(frame).pool_distance * LINE_BYTES
+    return ((frame >> _PAGE_BITS) - frame_at(frame).pool_distance) << _PAGE_BITS
 
 
 @jit.inline

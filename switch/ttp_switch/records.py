@@ -69,6 +69,8 @@ class SwitchRecord(Record):
     context_bytes: int
     groups: int  # addresses of replica lists, by multicast group
     sessions: int  # and by clone session
+    group_count: int  # higher ones have no replicas
+    session_count: int
     group: int  # what the last stage asked for
     session: int
     payload: int  # and, for an egress clone, the bytes that followed the headers
@@ -80,7 +82,7 @@ class SwitchRecord(Record):
     digests_taken: int
     digests_lost: int
     dropped: Annotated[Array[int], 4]  # by the frame's `kind`; clones and replicas are left out
-    drops: Annotated[Array[int], 12]  # by `Drop`; padded to whole cache lines
+    drops: Annotated[Array[int], 10]  # by `Drop`; padded to whole cache lines
 
 
 class Port(Record):

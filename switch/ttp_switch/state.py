@@ -23,7 +23,7 @@ class State:
         # At the same offset in their pages, all switches' busiest lines would fight for one cache set.
         self._origin = before + next(_staggering) % _PAGE_LINES * LINE_BYTES
         self._memory = memory.allocate(np.uint8, self._origin + after)
-        memory.advise_pages(self._memory, is_dense=False)
+        memory.keep_pages_small(self._memory)
         self.address = memory.address_of(self._memory) + self._origin
 
     def array(self, dtype: DTypeLike, offset: int, size: int = 1, stride: int | None = None) -> NDArray[Any]:

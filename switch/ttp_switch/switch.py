@@ -16,7 +16,6 @@ from ttp_switch.frames import LINE_BYTES, FramePool, SlotPool
 from ttp_switch.pipeline import Pipeline
 from ttp_switch.profiles import Profile
 from ttp_switch.program.document import round_up, storage_bytes
-from ttp_switch.program.layout import Region
 from ttp_switch.program.model import LIST_ID_BYTES
 from ttp_switch.records import PORT_COUNT, Counter, Pacing, Port, Queue, SwitchRecord
 from ttp_switch.state import Buffer, State
@@ -28,7 +27,6 @@ Replicas = Sequence[tuple[int, int]]  # each a port and a replica id
 DEFAULT_DEPTH_FRAMES = 64  # BMv2's
 _OWN_POOL_FRAMES = 4096
 _OWN_POOL_MAX_HELD = 16384
-_MAX_CONTEXT_POOL_BYTES = 1 << 31
 _PS_PER_S = 10**12
 
 # Switches that share frames and a program share contexts too, and so keep few of them in the cache.
@@ -40,7 +38,8 @@ _context_pools: "weakref.WeakValueDictionary[tuple[FramePool, Pipeline], SlotPoo
 class Switch:
     """Compiled code takes `address` (see `datapath`). Nothing here may run at the same time as that.
 
-    Frames may come from any pool, but no more can be queued at once than `pool` has.
+    Frames may come from any pool, but no more can be queued at once than `pool` has. `depth_frames` is
+    that of every queue at first. With 0, a port takes no memory until it is set.
     """
 
     def __init__(
@@ -53,6 +52,7 @@ class Switch:
         seed: int = 0,
         drop_port: int = PORT_COUNT - 1,
         boot_ps: int = 0,
+        depth_frames: int = DEFAULT_DEPTH_FRAMES,
     ) -> None:
         if not 1 <= queues <= records.MAX_QUEUES:
             raise ValueError(f"a port has 1 to {records.MAX_QUEUES} queues, not {queues}")
@@ -67,13 +67,17 @@ class Switch:
         self.record = self._state.array(SwitchRecord, 0)[0]
         self._fill_record(seed, _checked_port(drop_port), boot_ps)
         self.ports = self._by_port(Port, 0)
-        for priority in range(queues):
-            self._queue(priority)["limit"] = DEFAULT_DEPTH_FRAMES
-        self._replica_lists: dict[int, Buffer] = {}
+        # By priority, and then by port.
+        self._limits = [
+            self._by_port(Queue, Port.itemsize + n * Queue.itemsize)["limit"] for n in range(queues)
+        ]
+        for limits in self._limits if depth_frames else ():
+            limits[:] = depth_frames
+        self._replica_lists: dict[tuple[str, int], Buffer] = {}
+        self._replica_index = dict.fromkeys(("group", "session"), Buffer(0))
         self._open_program_state()
 
     def _fill_record(self, seed: int, drop_port: int, boot_ps: int) -> None:
-        program = self.pipeline.program
         values = self.pipeline.functions | {
             "contexts": self._contexts.address,
             "context_bytes": self.pipeline.context_bytes,
@@ -84,8 +88,6 @@ class Switch:
             "drop_port": drop_port,
             "queue_count": self.queues,
             "counts_packets": self.discipline == "packets",
-            "groups": self.address + program.groups.offset,
-            "sessions": self.address + program.sessions.offset,
         }
         for name, value in values.items():
             self.record[name] = value
@@ -104,9 +106,6 @@ class Switch:
     def _by_port(self, kind: type[memory.Record], offset: int) -> NDArray[Any]:
         lowest = offset - PORT_COUNT * self._port_stride
         return self._state.array(kind, lowest, PORT_COUNT, self._port_stride)[::-1]
-
-    def _queue(self, priority: int) -> NDArray[Any]:
-        return self._by_port(Queue, Port.itemsize + priority * Queue.itemsize)
 
     def _pacing(self, priority: int) -> NDArray[Any]:
         return self._by_port(
@@ -130,7 +129,7 @@ class Switch:
             self.ports["byte_ps"][port] = rate and 8 * _PS_PER_S / rate
         for each in range(self.queues) if priority is None else [priority]:
             if depth is not None:
-                self._queue(each)["limit"][port] = depth
+                self._limits[each][port] = depth
             if rate is not None and self.discipline == "packets":
                 self._pacing(each)["gap_ps"][port] = rate and round(_PS_PER_S / rate)
 
@@ -143,22 +142,23 @@ class Switch:
     def set_multicast_group(self, group: int, replicas: Replicas | None) -> None:
         if not 0 < group < records.GROUP_COUNT:
             raise EntryError(f"multicast groups run from 1 to {records.GROUP_COUNT - 1}, not {group}")
-        self._set_replicas(self.pipeline.program.groups, group, replicas)
+        self._set_replicas("group", group, replicas)
 
     def set_clone_session(self, session: int, replicas: Replicas | None) -> None:
         if not 0 <= session < records.SESSION_COUNT:
             raise EntryError(f"clone sessions run from 0 to {records.SESSION_COUNT - 1}, not {session}")
-        self._set_replicas(self.pipeline.program.sessions, session, replicas)
+        self._set_replicas("session", session, replicas)
 
-    def _set_replicas(self, region: Region, index: int, replicas: Replicas | None) -> None:
+    def _set_replicas(self, kind: str, index: int, replicas: Replicas | None) -> None:
         words = [len(replicas or ())]
         for port, replica_id in replicas or ():
             if replica_id >> 16:
                 raise EntryError(f"a replica's id has 16 bits, unlike {replica_id}")
             words += [_checked_port(port), replica_id]
-        offset = region.offset + 8 * index
-        self._replica_lists[offset] = Buffer.of_words(words)
-        self._state.array(np.int64, offset)[0] = self._replica_lists[offset].address if replicas else 0
+        own = self._replica_lists[kind, index] = Buffer.of_words(words)
+        lists = self._replica_index[kind] = self._replica_index[kind].with_room(8 * (index + 1))
+        lists.bytes.cast("q")[index] = own.address if replicas else 0
+        self.record[f"{kind}s"], self.record[f"{kind}_count"] = lists.address, len(lists.bytes) // 8
 
     def take_digests(self) -> list[tuple[str, tuple[int, ...]]]:
         """Each digest's name and values. Past DIGEST_SLOTS waiting, more only count in `digests_lost`."""
@@ -230,6 +230,5 @@ def _checked_port(port: int) -> int:
 
 
 def _context_pool(pool: FramePool, pipeline: Pipeline) -> SlotPool:
-    count = min(pool.count, _MAX_CONTEXT_POOL_BYTES // pipeline.context_bytes)
-    contexts = _context_pools.get((pool, pipeline)) or SlotPool(count, pipeline.context_bytes)
+    contexts = _context_pools.get((pool, pipeline)) or SlotPool(pool.count, pipeline.context_bytes)
     return _context_pools.setdefault((pool, pipeline), contexts)

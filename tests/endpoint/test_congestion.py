@@ -1,5 +1,6 @@
 """Each control against one queue: what its paper shows, and what all of them owe."""
 
+import ctypes
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +32,7 @@ def busy(cc, senders, scale=SMALL, started=None, **options):
 
 def control(link):
     dtype = control_record(())
-    return np.frombuffer(link.record["control"].tobytes(), dtype, 1)[0]
+    return np.frombuffer(ctypes.string_at(int(link.record["control"]), dtype.itemsize), dtype, 1)[0]
 
 
 @SCALES

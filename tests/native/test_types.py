@@ -28,9 +28,9 @@ def test_a_record_is_laid_out_like_a_c_struct():
 
 
 MISTAKES = """\
-from ttpoe.core.records import link_at
+from ttpoe.core.records import link_at, nic_at
 
-link_at(0).deadline_ps = link_at(0).messages.first + link_at(0).control[0]
+link_at(0).deadline_ps = link_at(0).messages.first + nic_at(0).ready[0]
 link_at(0).deadline_ns = 0
 link_at(0).messages.frist
 link_at(0).vc = 0.5

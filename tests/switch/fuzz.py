@@ -118,7 +118,9 @@ def _frame(rng, known):
 def bombard(pipeline, rng, frame_count, known=()):
     """Send frames through small buffers. None may be lost, nor anything written past one's end."""
     pool = FramePool(16, 130, headroom=rng.choice([0, 128]))
-    slots = pool.memory[-pool.count * pool.stride :].reshape(pool.count, pool.stride)
+    slots = pool.memory[pool.record["fresh"] - pool.address : pool.record["end"] - pool.address].reshape(
+        pool.count, pool.stride
+    )
     guards = slots[:, pool.data_offset + pool.max_held :]
     guards[:] = _GUARD
     switch, known, sent_count = Switch(pipeline, pool, queues=rng.choice([1, 8])), list(known), 0

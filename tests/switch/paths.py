@@ -1,5 +1,6 @@
 """Frames for programs/paths, and what comes of them."""
 
+import ctypes
 import struct
 from collections import namedtuple
 
@@ -31,7 +32,7 @@ def seen(sent):
 
 def frames_in_use(pool):
     """Those that were ever taken, less those on the list of free ones."""
-    count, free = (pool.record["fresh"] - pool.address) // pool.stride, int(pool.record["free"])
+    count, free = pool.most_used, int(pool.record["free"])
     while free:
-        count, free = count - 1, int.from_bytes(pool.memory[free - pool.address :][:8].tobytes(), "little")
+        count, free = count - 1, ctypes.c_int64.from_address(free).value
     return count

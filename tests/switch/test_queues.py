@@ -1,3 +1,6 @@
+import gc
+from pathlib import Path
+
 import pytest
 
 from tests.switch import support
@@ -110,3 +113,23 @@ def test_switches_that_share_a_pool_and_a_program_share_no_state():
 def test_a_setting_outside_the_limits_is_refused(setting):
     with pytest.raises(EntryError):
         limited("wire").set_port(**{"port": 1} | setting)
+
+
+def test_a_pool_grows_to_its_count_and_no_further_and_gives_its_memory_back():
+    def mapped_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[0]) * 4096
+
+    switch = support.make_switch("paths", FramePool(600, 60_000))
+    switch.set_port(1, depth=1000)
+    switch.process(order(port=1), 0)
+    before = mapped_bytes()
+    for _ in range(600):
+        switch.receive(order(port=1), 0)
+    with pytest.raises(MemoryError):
+        switch.receive(order(port=1), 0)
+    assert mapped_bytes() > before + 500 * 60_000
+    assert len(switch.transmit()) == switch.pool.most_used == 600
+    assert frames_in_use(switch.pool) == 0
+    del switch
+    gc.collect()
+    assert mapped_bytes() < before + 100 * 60_000

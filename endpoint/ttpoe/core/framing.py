@@ -12,7 +12,7 @@ from ttp_native.memory import (
     store_be32,
     store_be64,
 )
-from ttpoe.core.records import DIRECT, ID_MASK, REPLY_SLOTS, Header, Link, Nic, header_at
+from ttpoe.core.records import DIRECT, ID_MASK, Header, Link, Nic, header_at
 from ttpoe.wire import (
     ETHERNET_BYTES,
     ETHERTYPE,
@@ -192,14 +192,14 @@ def send_reply(nic: Nic, frame: int) -> int:
 def _drop_oldest_reply(nic: Nic) -> None:
     nic.reply_count -= 1
     # Starting over whenever the ring is empty keeps it within one cache line.
-    nic.reply_first = (nic.reply_first + 1) % REPLY_SLOTS if nic.reply_count else 0
+    nic.reply_first = (nic.reply_first + 1) & nic.reply_mask if nic.reply_count else 0
 
 
 @kernel
 def _queue(nic: Nic, mac: int, ip: int, vc: int, lane: int, opcode: int, txid: int, rxid: int) -> Header:
-    if nic.reply_count == REPLY_SLOTS:
+    if nic.reply_count > nic.reply_mask:
         _drop_oldest_reply(nic)  # to the peer, one more lost frame
-    slot = (nic.reply_first + nic.reply_count) % REPLY_SLOTS
+    slot = (nic.reply_first + nic.reply_count) & nic.reply_mask
     nic.reply_count += 1
     header = header_at(nic.replies, slot)
     header.mac, header.ip, header.vc = mac, ip, vc

@@ -4,7 +4,7 @@ import math
 
 from ttp_native.jit import inline, kernel
 from ttp_native.memory import clear, load64, record_address, store64
-from ttpoe.congestion.record import LinkView, control_at
+from ttpoe.congestion.record import CONTROL_BYTES, LinkView, control_at
 from ttpoe.core.queues import (
     END,
     NEXT_CHANGED,
@@ -33,7 +33,6 @@ from ttpoe.wire import DATA_VC, HEADER_BYTES, WIRE_OVERHEAD_BYTES
 
 _LINK_BYTES = Link.itemsize
 _NEXT_IN_BUCKET = Link.offset_of("next_in_bucket")
-_CONTROL = Link.offset_of("control")
 _READY = Nic.offset_of("ready")
 _AROUND_BYTES = HEADER_BYTES + WIRE_OVERHEAD_BYTES
 _OVER_IP = 1 << 48
@@ -43,7 +42,7 @@ _MIX = 0xBF58476D1CE4E5B9 - (1 << 64)
 
 @inline
 def control_of(link: Link) -> LinkView:
-    return control_at(link.leader + _CONTROL)
+    return control_at(link_at(link.leader).control)
 
 
 @inline
@@ -142,6 +141,8 @@ def create(nic: Nic, mac: int, ip: int, vc: int, lane: int) -> int:
     link.inbox = nic.inboxes + index * nic.inbox_bytes
     link.latency = nic.latency + index * nic.latency_stride
     clear(link.latency, nic.latency_stride)
+    link.control = nic.controls + index * CONTROL_BYTES
+    clear(link.control, CONTROL_BYTES)
     control = control_of(link)
     control.base_rtt_s = nic.base_rtt_ps * 1e-12
     control.least_rtt_s, control.buffer_frames = control.base_rtt_s, nic.buffer_frames

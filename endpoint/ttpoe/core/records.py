@@ -4,7 +4,6 @@ from enum import IntEnum
 from typing import Annotated
 
 from ttp_native.memory import I32, U8, U16, U32, Array, Record
-from ttpoe.congestion.record import CONTROL_BYTES
 from ttpoe.wire import VC_COUNT
 
 NEVER = (1 << 63) - 1
@@ -162,6 +161,7 @@ class Host(Record):
     max_stripes: int  # 0 if it takes no part in writes
     arrivals: int
     arrival_first: int
+    arrival_slots: int
     arrival_count: int
     regions: int
     region_count: int
@@ -281,7 +281,7 @@ class Link(Record):
     sent_frames: int
     acked_bytes: int
     longest_stall_ps: int
-    control: Annotated[Array[int], CONTROL_BYTES // 8]
+    control: int  # a leader's congestion control; lanes are many, and are spared its room
     # Seldom used.
     next_lane: int
     checked_ps: int
@@ -317,6 +317,7 @@ class Nic(Record):
     reply_first: int
     reply_count: int
     replies: int
+    reply_mask: int  # their ring's size, less 1
     timer_count: int
     timers: int
     finished: Queue
@@ -357,6 +358,7 @@ class Nic(Record):
     leaders: int
     most_leaders: int  # that it has had at once
     max_leaders: int
+    controls: int  # room for one at each link's index
     plane: int  # from 0
     lanes: int  # to offer
     lanes_left: int

@@ -10,7 +10,6 @@ from ttp_native.jit import inline, kernel
 from ttp_native.memory import copy
 from ttpoe.core.chunks import GENERATION_MASK, decode_chunk, decode_write, header_bytes
 from ttpoe.core.records import (
-    ARRIVAL_SLOTS,
     Arrival,
     Host,
     Link,
@@ -53,7 +52,7 @@ def _is_allowed(host: Host, slot: Slot, flags: int) -> bool:
 @kernel
 def _conclude(host: Host, link: Link, slot: Slot, outcome: int) -> None:
     slot.is_landing, slot.is_committed = False, outcome != Outcome.ABORTED.value
-    arrival = arrival_at(host.arrivals, (host.arrival_first + host.arrival_count) % ARRIVAL_SLOTS)
+    arrival = arrival_at(host.arrivals, (host.arrival_first + host.arrival_count) % host.arrival_slots)
     host.arrival_count += 1
     arrival.link, arrival.outcome = link.leader, outcome
     arrival.key, arrival.start, arrival.size, arrival.note = slot.key, slot.start, slot.size, slot.note
@@ -64,7 +63,7 @@ def _conclude(host: Host, link: Link, slot: Slot, outcome: int) -> None:
 def take_chunk(nic: Nic, link: Link, at: int, size: int) -> int:
     """Take the payload at this address. Gives the bytes of data that count, or NO_ROOM or REFUSED."""
     host = host_at(nic.host)
-    if link.stripe == 0 or size < CHUNK_BYTES or host.arrival_count == ARRIVAL_SLOTS:
+    if link.stripe == 0 or size < CHUNK_BYTES or host.arrival_count == host.arrival_slots:
         return NO_ROOM
     flags, number, generation, index = decode_chunk(at)
     data_bytes = size - header_bytes(flags)
@@ -110,5 +109,5 @@ def take_arrival(host: Host) -> int:
         return 0
     address = host.arrivals + host.arrival_first * _ARRIVAL_BYTES
     host.arrival_count -= 1
-    host.arrival_first = (host.arrival_first + 1) % ARRIVAL_SLOTS if host.arrival_count else 0
+    host.arrival_first = (host.arrival_first + 1) % host.arrival_slots if host.arrival_count else 0
     return address

@@ -26,6 +26,7 @@ from ttp_lab.sim.nics import make_nics, set_nic_rate
 from ttp_lab.sim.worlds import MAX_FRAME_BYTES, SHORT_FRAME_BYTES, Worlds, addresses, filled
 from ttp_native.memory import address_of, allocate
 from ttp_p4 import Program, ProgramError
+from ttp_switch.frames import HEADROOM_BYTES
 from ttp_switch.pipeline import Pipeline
 from ttp_switch.records import Drop
 from ttp_switch.switch import Switch
@@ -34,6 +35,8 @@ from ttpoe.wire import ACK_BITS, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
 TOO_LONG = f"`sim` can run for {HORIZON_PS / 3600e12:.0f} hours of virtual time at most"
 _CPU_QUEUE_FRAMES = 4096
+#: fabric.p4 adds 158 bytes at most: a tag, INT of seven hops and a report's headers.
+_OWN_HEADROOM_BYTES = 192
 _TAPPED = struct.Struct("=qiHH")
 # The runs of a comparison or a sweep share their program.
 _pipeline_of = functools.lru_cache(1)(Pipeline)
@@ -118,7 +121,8 @@ class Network:
             2 * (self._queue_count * c.buffer_frames + c.delay_ns * c.rate_bps // (10**9 * shortest_bits) + 2)
             for c in cables
         )
-        self.worlds = Worlds(self.nodes, self.ends, self.cable_ends, self.topology.host_count, room)
+        headroom = HEADROOM_BYTES if self.scenario.program else _OWN_HEADROOM_BYTES
+        self.worlds = Worlds(self.nodes, self.ends, self.cable_ends, self.topology.host_count, room, headroom)
         self.address = address_of(self.worlds.records)
         #: The first partition's, which speaks for all between the engine's calls.
         self.world: Any = self.worlds.records[0]
@@ -213,6 +217,7 @@ class Network:
             discipline=self.scenario.counting,
             seed=self._random.getrandbits(63),
             boot_ps=self.now_ps,
+            depth_frames=0,
         )
         self.nodes["switch"][self.node_index[name]] = switch.address
         switch.set_port(self._cpu_port, depth=_CPU_QUEUE_FRAMES)

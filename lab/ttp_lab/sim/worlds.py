@@ -16,25 +16,27 @@ from ttp_switch.frames import FramePool
 
 MAX_FRAME_BYTES = 9216
 SHORT_FRAME_BYTES = 128
-_MAX_FRAMES = 1 << 22
+_MAX_FRAMES = 1 << 24
 _LONG_FRAMES = 1 << 15
-_TAPPED_ROOM = 1 << 28
+#: For the frames of one window. A round of LLDP has one for each port.
+_TAPPED_BYTES, _TAPPED_BYTES_AN_END = 16 << 20, 256
 
 
 class Worlds:
     """A World for each partition. Making it shares out the nodes, of which the hosts come first."""
 
     def __init__(
-        self, nodes: NDArray[Any], ends: NDArray[Any], cable_ends: Ints, hosts: int, room: int
+        self, nodes: NDArray[Any], ends: NDArray[Any], cable_ends: Ints, hosts: int, room: int, headroom: int
     ) -> None:
-        """`room` is the number of frames that the fabric's queues and cables can hold."""
+        """`room` is how many frames the fabric's queues and cables can hold. `headroom` is a frame's."""
         count = thread_count(hosts)
         numbers = np.arange(count)
         self.records = allocate(World, count)
         frames = min(room + _LONG_FRAMES, _MAX_FRAMES)
-        self.short_frames = [FramePool(frames, SHORT_FRAME_BYTES) for _ in numbers]
+        self.short_frames = [FramePool(frames, SHORT_FRAME_BYTES, headroom) for _ in numbers]
         self._long_frames = [FramePool(_LONG_FRAMES, MAX_FRAME_BYTES) for _ in numbers]
-        self._tapped = [allocate(np.uint8, _TAPPED_ROOM // count) for _ in numbers]
+        tapped_room = _TAPPED_BYTES + _TAPPED_BYTES_AN_END * len(ends)
+        self._tapped = [allocate(np.uint8, tapped_room) for _ in numbers]
         self._scratch = allocate(np.uint8, count * SHORT_FRAME_BYTES)
         self._mailboxes = allocate(Mailbox, count * count)
         weakref.finalize(self, _free_letters, self._mailboxes)
@@ -55,7 +57,7 @@ class Worlds:
             "long_pool": [pool.address for pool in self._long_frames],
             "scratch": addresses(self._scratch, numbers * SHORT_FRAME_BYTES),
             "tapped": [address_of(each) for each in self._tapped],
-            "tapped_room": _TAPPED_ROOM // count,
+            "tapped_room": tapped_room,
             "partitions": address_of(self.records),
             "partition_count": count,
             "data_offset": self.short_frames[0].data_offset,
@@ -74,7 +76,7 @@ class Worlds:
     @property
     def most_frames(self) -> int:
         """The most short frames that each partition has had at once, added up."""
-        return sum(int(pool.record["fresh"] - pool.address) // pool.stride for pool in self.short_frames)
+        return sum(pool.most_used for pool in self.short_frames)
 
     @property
     def lost_frames(self) -> int:

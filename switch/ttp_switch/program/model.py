@@ -19,7 +19,7 @@ from ttp_switch.program.document import (
 from ttp_switch.program.headers import Field, Headers
 from ttp_switch.program.layout import MAX_ARRAY_SIZE, Column, Layout, Region
 from ttp_switch.program.tables import Index, Meter, Profile, ProfileRecord, Table
-from ttp_switch.records import DIGEST_SLOTS, GROUP_COUNT, METER_BYTES, SESSION_COUNT, Counter
+from ttp_switch.records import DIGEST_SLOTS, METER_BYTES, Counter
 
 MAX_JSON_BYTES = 64 << 20
 MAX_LIST_ID = 0xFFFF
@@ -182,7 +182,6 @@ class Program:
         self.digest_bytes = max((each.size_bytes for each in self.digests.values()), default=0)
         self.digest_ring = region(self.digest_bytes * DIGEST_SLOTS)
         self.hashed_bytes = region(2 * MAX_HASHED_BYTES + MAX_FRAME_BYTES)
-        self.groups, self.sessions = region(8 * GROUP_COUNT), region(8 * SESSION_COUNT)
 
 
 def _parse(text: bytes) -> Json:
