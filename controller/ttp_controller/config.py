@@ -57,7 +57,11 @@ class Options:
     """In frame times: 4 us at 100 Gb/s. Of 12, 45, 225 and 600 it finishes a permutation soonest."""
     ecn_frames: tuple[int, int] | None = None
     """Fixed ECN thresholds, low and high. Without them the controller tunes its own."""
+    ecn_delay_s: tuple[float, float] | None = None
+    """The same as the time that the queue takes to drain, so that a faster port gets deeper ones."""
     trimming: bool = False
+    lossless: bool = False
+    """Ports pause each other, so a long wait at one is no sign that its cable is slow."""
     tenants: tuple[Tenant, ...] = ()
     wiring: Mapping[End, End] = field(default_factory=dict)
     """The cables between switches as they should be, to report those that are not."""

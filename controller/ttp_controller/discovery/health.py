@@ -105,6 +105,8 @@ class Health:
     def observe(self, report: Report, now_ns: int) -> None:
         """Follow the backlogs on a report's path, and read the count of each port that becomes a suspect."""
         view, hops = self._view, report.hops
+        if view.options.lossless:
+            return
         # A delay that is no cable's fault.
         base_us = max(min([hop.latency_us for hop in hops]), view.timeouts.lateness_ns // US)
         gap_ns = 2 * view.traffic.sample_ns  # a backlog ends after this long with no sample
@@ -135,6 +137,8 @@ class Health:
     def keep_metered(self, switch: str, is_busy: bool, now_ns: int) -> None:
         """A slow cable is told by what it sent since before its backlog, so that must have been read."""
         last_ns = self._metered_ns.get(switch)
+        if self._view.options.lossless:
+            return
         if last_ns is None or (is_busy and now_ns - last_ns > self._view.timeouts.check_ns // 2):
             self._metered_ns[switch] = now_ns
             self._meter(switch, [p for p in self._view.cabling.ports_of[switch] if not p.reserved], now_ns)

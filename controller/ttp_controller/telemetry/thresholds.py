@@ -15,6 +15,7 @@ WINDOW = 256
 WAITING_FRAMES = 8
 LOWER_ABOVE, RAISE_BELOW = 0.10, 0.01
 """The share of new bursts that meet WAITING_FRAMES. The gap keeps the thresholds from flapping."""
+_DEEPEST = 2**19 - 1
 
 
 class Thresholds:
@@ -29,6 +30,9 @@ class Thresholds:
         depth = port.buffer_frames
         low = max(2, depth // (32 if shallow else 16))
         high = max(low + 6, depth // (8 if shallow else 4))
+        if self._options.ecn_delay_s:
+            frames_per_s = port.rate_bps / 8 / port.frame_bytes
+            low, high = (min(round(each * frames_per_s), _DEEPEST) for each in self._options.ecn_delay_s)
         return (*(self._options.ecn_frames or (low, high)), depth * 7 // 8 if self._options.trimming else 0)
 
     def burst_began(self, hops: Sequence[Hop], now_ns: int) -> None:
@@ -39,7 +43,7 @@ class Thresholds:
         share = self._waited / self._bursts
         self._bursts = self._waited = 0
         shallow = share > (RAISE_BELOW if self.shallow else LOWER_ABOVE)
-        if shallow != self.shallow and not self._options.ecn_frames:
+        if shallow != self.shallow and not (self._options.ecn_frames or self._options.ecn_delay_s):
             self.shallow = shallow
             what = f"ECN thresholds {'lowered' if shallow else 'raised'}"
             self._decisions.add(now_ns, "threshold", what, f"{share:.0%} of transfers began behind a queue")
