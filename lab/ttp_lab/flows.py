@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,6 +23,7 @@ MAX_FLOWS = 5_000_000
 MAX_WAITS = 20_000_000
 MAX_FLOW_BYTES = 10**12
 MAX_TIME_S = 86_400
+_PLAIN_COLUMNS = ("src", "dst", "vc", "size_bytes", "delay_ps", "needs", "merge", "offset_bytes")
 
 
 class Merge(IntEnum):
@@ -48,6 +50,12 @@ class Links(NamedTuple):
     of_flow: Ints
 
 
+def waiters_of(waiter: Ints, event: Ints, count: int) -> Waiters:
+    """For `count` things with two events each, of which `waiter[i]` waits for `event[i]`."""
+    counts = np.bincount(event, minlength=2 * count)
+    return Waiters(np.concatenate([[0], np.cumsum(counts)]), np.sort(event << 32 | waiter) & 0xFFFFFFFF)
+
+
 def check_flow_count(count: int) -> None:
     """Call this before making `count` flows, so that too many are refused before they cost anything."""
     if count > MAX_FLOWS:
@@ -61,6 +69,8 @@ class Flows:
     A flow starts `delay_ps` after the step does or, if `needs` is not 0, after that many of the events
     that it waits for have happened. Flows with the same source, destination and VC share a TTP link,
     and are sent one after another in the order in which they start.
+
+    The flows of a `jobs.placed.PlacedJob` only sum up its messages, which its ranks start as they run.
     """
 
     src: Ints
@@ -81,6 +91,8 @@ class Flows:
     jobs: tuple[str, ...]
     #: What the user should know about how their file was read.
     notes: tuple[str, ...] = field(default=())
+    #: Each flow's own, which may be empty. If no flow has one, so is this.
+    names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.src)
@@ -132,9 +144,10 @@ class Flows:
         firsts = np.cumsum([0, *map(len, parts[:-1])])
         labels, label = _joined_names([(part.labels, part.label) for part in parts])
         jobs, job = _joined_names([(part.jobs, part.job) for part in parts])
-        plain = ("src", "dst", "vc", "size_bytes", "delay_ps", "needs", "merge", "offset_bytes")
+        has_names = any(part.names for part in parts)
+        names = (part.names or ("",) * len(part) for part in parts if has_names)
         return Flows(
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in plain},
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN_COLUMNS},
             label=label,
             job=job,
             wait_flow=np.concatenate([p.wait_flow + n for p, n in zip(parts, firsts, strict=True)]),
@@ -142,13 +155,25 @@ class Flows:
             labels=labels,
             jobs=jobs,
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            names=tuple(itertools.chain.from_iterable(names)),
         )
+
+    def only(self, chosen: NDArray[np.bool_]) -> Flows:
+        """These flows. What they wait for among the others counts as having happened at the start."""
+        number = np.cumsum(chosen) - 1
+        is_kept = chosen[self.wait_flow] & chosen[self.wait_event // 2]
+        events = self.wait_event[is_kept]
+        columns: dict[str, Any] = {
+            name: getattr(self, name)[chosen] for name in (*_PLAIN_COLUMNS, "label", "job")
+        }
+        happened = np.bincount(self.wait_flow[~is_kept], minlength=len(self))[chosen]
+        columns["needs"] = np.maximum(columns["needs"] - happened, 0)
+        wait_flow, wait_event = number[self.wait_flow[is_kept]], 2 * number[events // 2] + events % 2
+        return replace(self, **columns, wait_flow=wait_flow, wait_event=wait_event, names=())
 
     @cached_property
     def waiters(self) -> Waiters:
-        counts = np.bincount(self.wait_event, minlength=2 * len(self))
-        flows = np.sort(self.wait_event << 32 | self.wait_flow) & 0xFFFFFFFF
-        return Waiters(np.concatenate([[0], np.cumsum(counts)]), flows)
+        return waiters_of(self.wait_flow, self.wait_event, len(self))
 
     @cached_property
     def links(self) -> Links:

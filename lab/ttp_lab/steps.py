@@ -4,13 +4,14 @@ A target runs the steps that `Steps` gives it, in virtual time or in real time, 
 Times are picoseconds on the target's own clock.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ttp_lab.faults import Fault
 from ttp_lab.flows import PS_PER_S, Floats, Ints
+from ttp_lab.jobs.state import Turns
 from ttp_lab.results.measurements import Distribution, Measurements
 from ttp_lab.scenario.model import Scenario
 
@@ -32,6 +33,12 @@ class StepOutcome(NamedTuple):
     delivered_bytes: Ints
     longest_stall_ps: Ints | Floats
     round_trips: Mapping[str, Distribution]
+    #: For the flow of a job's graph, how long it had messages under way. NaN for other flows.
+    busy_ps: Floats | float = np.nan
+    #: For each of the scenario's `jobs`.
+    turns: Sequence[Turns] = ()
+    #: What their times count from.
+    turns_origin_ps: int = 0
 
 
 class Steps:
@@ -62,15 +69,19 @@ class Steps:
     def measurements(self, origin_ps: int, **others: Any) -> Measurements:
         """With times counted from `origin_ps`. `others` are the fields that are not about single steps."""
         shape = self._scenario.steps, len(self._scenario.flows)
-        start_ps, end_ps = np.full(shape, np.nan), np.full(shape, np.nan)
+        start_ps, end_ps, busy_ps = np.full((3, *shape), np.nan)
         delivered_bytes, longest_stall_ps = np.zeros(shape, np.int64), np.zeros(shape)
         for step, outcome in enumerate(self._outcomes):
-            start_ps[step], end_ps[step], delivered_bytes[step], longest_stall_ps[step], _ = outcome
+            start_ps[step], end_ps[step], delivered_bytes[step], longest_stall_ps[step] = outcome[:4]
+            busy_ps[step] = outcome.busy_ps
         return Measurements(
             start_s=(start_ps - origin_ps) / PS_PER_S,
             end_s=(end_ps - origin_ps) / PS_PER_S,
             delivered_bytes=delivered_bytes,
             longest_stall_s=longest_stall_ps / PS_PER_S,
+            busy_s=busy_ps / PS_PER_S,
+            turns=[outcome.turns for outcome in self._outcomes],
+            turns_origins_ps=[origin_ps - outcome.turns_origin_ps for outcome in self._outcomes],
             round_trips=[outcome.round_trips for outcome in self._outcomes],
             stops_s={step: (at_ps - origin_ps) / PS_PER_S for step, at_ps in self.stops_ps.items()},
             **others,

@@ -25,8 +25,7 @@ def follow(first: Ints, waiters: Ints, event_time: Floats, needs: Ints, start: F
         if needs[flow] == 0:
             size = _begin(flow, start[flow], first, event_time, heap, size)
     while size:
-        event, size = heap[0], size - 1
-        _rise(heap, _sink_gap(heap, size, event_time), heap[size], event_time)
+        event, size = pop_event(heap, size, event_time), size - 1
         for place in waiter_places(first, event):
             flow = waiters[place]
             if count_down(needs, flow):
@@ -40,13 +39,21 @@ def _begin(flow: int, start: float, first: Ints, event_time: Floats, heap: Ints,
     for event in (flow_event(flow, dependencies.ACKED), flow_event(flow, dependencies.RECEIVED)):
         if first[event] < first[event + 1]:
             event_time[event] += start
-            _rise(heap, size, event, event_time)
+            push_event(heap, size, event, event_time)
             size += 1
     return size
 
 
+@inline
+def pop_event(heap: Ints, size: int, time: Floats) -> int:
+    """The earliest. The heap is then one shorter."""
+    event: int = heap[0]
+    push_event(heap, _sink_gap(heap, size - 1, time), heap[size - 1], time)
+    return event
+
+
 @kernel
-def _rise(heap: Ints, gap: int, event: int, time: Floats) -> None:
+def push_event(heap: Ints, gap: int, event: int, time: Floats) -> None:
     """Put an event in a gap at the bottom of the heap, or as far above it as its time requires."""
     while gap and time[event] < time[heap[(gap - 1) // 2]]:
         heap[gap] = heap[(gap - 1) // 2]

@@ -35,6 +35,7 @@ def test_json_is_alone_on_standard_output_with_every_promised_key_and_repeats_fr
 @pytest.mark.parametrize("workload", BUILT_IN)
 def test_every_built_in_workload_delivers_all_and_does_not_beat_its_ideal(workload):
     small = {"poisson": {"sizes": "20KB", "flows": 100}, "kvcache": {"size": "64KB", "cache_size": "64KB"}}
+    small["training"] = {"layers": 1, "shrink": 1000}
     result = api.run(workload, **small.get(workload, {"size": "32KB"}))
     assert result.errors == []
     # The ideal counts a flow's first frame twice: in its wire time, and in its round trip.

@@ -116,7 +116,7 @@ def test_rows_of_packets_start_and_stop_are_read_as_such_or_the_doubt_is_named(t
 
 
 @pytest.mark.parametrize(
-    "text", ["num_ranks 2\nrank 0 {\n}\n", "MICRO\n1\nlayer -1 1 NONE 0 1\n", '{"flows": []}', "1\n2\n3\n"]
+    "text", ["rank 0 {\n}\n", "MICRO\nlayer -1 1 NONE 0 1\n", '{"flows": []}', "1\n2\n3\n"]
 )
 def test_a_file_in_no_known_format_gets_the_list_of_formats(tmp_path, text):
     with pytest.raises(InputError, match=r"none of the formats.*TOML.*htsim.*ns-3.*size distribution"):

@@ -18,7 +18,7 @@ def example_of(page, folder):
 
 
 def test_every_workload_parameter_and_fault_is_on_the_page():
-    pages = (DOCS / "reference" / f"{name}.md" for name in ("scenarios", "faults"))
+    pages = (DOCS / "reference" / f"{name}.md" for name in ("scenarios", "jobs", "traces", "faults"))
     named = {name for page in pages for name in re.findall(r"`(\w+)`", page.read_text(encoding="utf-8"))}
     parameters = {parameter for kind in KINDS.values() for parameter in kind.parameters}
     assert {*KINDS, *COMMON, *parameters, *FaultKind} - named == set()

@@ -52,13 +52,19 @@ def play(flows, seed, tamper=lambda data: data):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_seed_alone_decides_the_flows(name):
     def columns(seed, **options):
-        flows = prepare(name, seed=seed, shuffle=True if name == "alltoall" else None, **options).flows
+        drawn = {
+            "alltoall": {"shuffle": True},
+            "training": {"layers": 1, "placement": "scattered", "tp": 2, "dp": 16},
+        }
+        flows = prepare(name, seed=seed, **drawn.get(name, {}), **options).flows
         return np.stack([flows.src, flows.dst, flows.size_bytes, flows.delay_ps]).tolist()
 
     assert columns(1) == columns(1, routing="ecmp", cc="hpcc", random_faults=2) != columns(2)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize(
+    "name", [name for name in BUILT_IN if name != "training"]
+)  # its model sets its sizes
 @pytest.mark.parametrize("rate", ["1.8M", "50M"])
 def test_on_slow_cables_a_step_takes_a_few_seconds(name, rate):
     assert 2 < prepare(name, topology=f"fat-tree:k=4,rate={rate}").ideal.step_s < 8

@@ -22,6 +22,10 @@ RUNS = {
     "waits": ("allreduce", {"topology": K6, "size": "200KB"}),
     "faults": ("permutation", {"topology": f"{K6},loss=0.001", "size": "200KB", "random_faults": 4}),
     "planes": ("alltoall", {"topology": "leaf-spine:leaves=6,spines=3,hosts=4,planes=2", "size": "8KB"}),
+    "job": (
+        "training:model=mixtral-8x7b,layers=2,tp=2,pp=2,ep=4,iterations=2,jitter=5%,placement=scattered",
+        {"topology": "leaf-spine:leaves=8,spines=2,hosts=4,gpus=8", "shrink": 2000},
+    ),
     "packets": ("permutation", {"topology": K6, "size": "100KB", "counting": "packets", "cc": "hpcc"}),
 }
 

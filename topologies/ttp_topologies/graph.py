@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ttp_input.errors import InputError, shown, unknown
 from ttpoe.wire import HEADER_BYTES, PAYLOAD_BYTES, frame_bits, node_mac
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 MAX_HOSTS = 40_960
 MAX_SWITCHES = 4096
@@ -21,6 +25,8 @@ MAX_SEED = 2**32 - 1
 LEAST_CONTROL_FRAMES = 64
 #: The P4 program holds a queue's depth in 19 bits.
 MAX_BUFFER_FRAMES = 500_000
+#: Slowing a fabric leaves each buffer this many frames, so that it still holds one from each of many ports.
+_LEAST_SLOWED_FRAMES = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,12 +125,27 @@ class Topology:
     servers: tuple[tuple[int, ...], ...] = ()
     #: Each host's link to that switch.
     scale_up: Medium = SCALE_UP
+    #: All rates are this many times lower than the user's, in a run that was shrunk.
+    slowed_by: int = 1
 
     @cached_property
     def server_of(self) -> tuple[int, ...]:
         """For each host, a number that only the hosts of its server have."""
         firsts = {host: server[0] for server in self.servers for host in server}
         return tuple(firsts.get(host, host) for host in range(self.host_count))
+
+    def share_server(self, these: NDArray[np.int64], those: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """For each pair of hosts. What those send each other never enters the fabric."""
+        import numpy as np  # the commands' help imports this module
+
+        server_of = np.array(self.server_of)
+        shared: NDArray[np.bool_] = server_of[these] == server_of[those]
+        return shared
+
+    @property
+    def scale_up_trip_ps(self) -> int:
+        """From one host to another through their server's switch."""
+        return 2000 * self.scale_up.delay_ns
 
     @property
     def frame_bits(self) -> int:
@@ -249,6 +270,17 @@ class Topology:
             for c in self.cables
         )
         return replace(self, cables=cables, payload_bytes=payload_bytes)
+
+    def slowed(self, factor: int, keeps_buffers: bool = False) -> Topology:
+        """With all rates divided by the factor, and the buffers too, as far as they can be."""
+
+        def slower(cable: Cable) -> Cable:
+            least = cable.buffer_frames if keeps_buffers else min(cable.buffer_frames, _LEAST_SLOWED_FRAMES)
+            frames = max(cable.buffer_frames // factor, least)
+            return replace(cable, rate_bps=cable.rate_bps // factor, buffer_frames=frames, buffer_bytes=0)
+
+        scale_up = replace(self.scale_up, rate_bps=max(self.scale_up.rate_bps // factor, 1))
+        return replace(self, cables=tuple(map(slower, self.cables)), scale_up=scale_up, slowed_by=factor)
 
     def scaled(self, host_rate_bps: int, delay_ns: int, buffer_frames: int) -> Topology:
         """The same graph for a slower target. All rates keep their ratio to the slowest host cable's."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from ttp_input.errors import InputError, unknown
 from ttp_input.table import MAX_TOML_BYTES, Table, read_toml, split_spec
+from ttp_input.text import read_text
 from ttp_topologies.described import KINDS, describe
 from ttp_topologies.graph import Topology
 from ttp_topologies.htsim import read_topo
@@ -49,6 +50,6 @@ def _read(path: Path, seed: int, changes: Mapping[str, Any]) -> Topology:
         return describe(read_toml(path).changed(changes), path.name, seed)
     if changes:
         raise InputError("only a topology in TOML has keys that can be changed", path)
-    found, text, notes = recognise(path, TOPOLOGIES, MAX_TOML_BYTES)
+    found, text, notes = recognise(path, read_text(path, MAX_TOML_BYTES), TOPOLOGIES)
     topology = read_ns3_topology(path, text) if found == Format.NS3_TOPOLOGY else read_topo(path, text)
     return replace(topology, notes=notes + topology.notes)

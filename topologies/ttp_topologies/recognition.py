@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ttp_input.errors import InputError
-from ttp_input.text import MAX_FILE_BYTES, Row, read_text, rows
+from ttp_input.text import Row, rows
 from ttp_topologies.graph import MAX_SWITCHES
 
 _MOST_TITLE_ROWS = 8
@@ -24,10 +24,11 @@ class Format(Enum):
     HTSIM_MATRIX = "an htsim .cm"
     NS3_FLOWS = "an ns-3 flow file (a count, then a row for each flow)"
     SIZES = "a size distribution (rows of bytes and cumulative share)"
+    TRACE = "a GOAL schedule, a SimAI workload or a folder of Chakra traces"
 
 
 TOPOLOGIES = (Format.HTSIM_TOPOLOGY, Format.NS3_TOPOLOGY)
-WORKLOADS = (Format.HTSIM_MATRIX, Format.NS3_FLOWS, Format.SIZES)
+WORKLOADS = (Format.HTSIM_MATRIX, Format.NS3_FLOWS, Format.SIZES, Format.TRACE)
 _OF_SUFFIX = {".topo": Format.HTSIM_TOPOLOGY, ".cm": Format.HTSIM_MATRIX}
 
 
@@ -38,9 +39,8 @@ class Recognised(NamedTuple):
     notes: tuple[str, ...]
 
 
-def recognise(path: Path, wanted: Sequence[Format], limit_bytes: int = MAX_FILE_BYTES) -> Recognised:
+def recognise(path: Path, text: str, wanted: Sequence[Format]) -> Recognised:
     """`wanted` is TOPOLOGIES or WORKLOADS."""
-    text = read_text(path, limit_bytes)
     if not (head := list(islice(rows(text), _HEAD_ROWS))):
         raise InputError("the file is empty", path)
     first = next((n for n, row in enumerate(head[: _MOST_TITLE_ROWS + 1]) if _begins_data(row.words)), 0)

@@ -120,7 +120,7 @@ def _agree(nic: Nic, link: Link) -> None:
 def _accept(nic: Nic, now_ps: int) -> None:
     header = nic.header
     ip, vc = header.ip & ID_MASK, header.vc & 0xFF
-    stripe = stripes.find(host_at(nic.host), header.mac, ip, vc)
+    stripe = stripes.find(nic, header.mac, ip, vc)
     if _has_restarted(stripe, header):
         stripes.end_stripe(host_at(nic.host), stripe, Failure.RESET.value, now_ps)
     address = create_leader(nic, header.mac, ip, vc)

@@ -40,9 +40,12 @@ _first_plane = inline(planes.first_plane)
 
 
 @kernel
-def find(host: Host, mac: int, ip: int, vc: int) -> int:
+def find(nic: Nic, mac: int, ip: int, vc: int) -> int:
+    """Where a host's ports have different addresses, its peer's differ in the same bits."""
+    host = host_at(nic.host)
     for plane in range(host.planes):
-        link = links.find(nic_at(host.nics[plane]), mac, ip, vc, 0)
+        other = nic_at(host.nics[plane])
+        link = links.find(other, mac ^ nic.mac ^ other.mac, ip, vc, 0)
         if link != 0 and link_at(link).stripe != 0:
             return link_at(link).stripe
     return 0
@@ -52,7 +55,7 @@ def find(host: Host, mac: int, ip: int, vc: int) -> int:
 def create_leader(nic: Nic, mac: int, ip: int, vc: int) -> int:
     """A closed link, in the stripe of any other with this peer; or 0 if there is no room."""
     host = host_at(nic.host)
-    address = find(host, mac, ip, vc) if host.max_stripes else 0
+    address = find(nic, mac, ip, vc) if host.max_stripes else 0
     link = links.create(nic, mac, ip, vc, 0)
     if link == 0 or host.max_stripes == 0:
         return link

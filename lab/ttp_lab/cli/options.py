@@ -29,8 +29,9 @@ Workload = Annotated[
     str,
     Argument(
         metavar="WORKLOAD",
-        help="incast, permutation, failover, allreduce, allgather, alltoall, kvcache or poisson, with "
-        ":KEY=VALUE,... if wanted; or a scenario .toml, an htsim .cm, an ns-3 flow file or a file of sizes.",
+        help="training, incast, permutation, failover, allreduce, allgather, reducescatter, alltoall, "
+        "broadcast, kvcache or poisson, with :KEY=VALUE,... if wanted; or a scenario .toml, a folder of "
+        "Chakra traces, a GOAL or SimAI file, an htsim .cm, an ns-3 flow file or a file of sizes.",
     ),
 ]
 Topology = Annotated[str | None, _option("topology")]

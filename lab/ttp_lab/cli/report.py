@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, zip_longest
 
 from rich import box
 from rich.progress import Progress
@@ -10,6 +11,7 @@ from rich.table import Table
 
 from ttp_input.units import format_rate, format_size, format_time
 from ttp_lab.cli.terminal import console, progress_bar
+from ttp_lab.results.jobs import Iteration
 from ttp_lab.results.measurements import Observer, Sample
 from ttp_lab.results.recording import Sampler
 from ttp_lab.results.result import Result
@@ -19,6 +21,7 @@ from ttp_lab.scenario.model import Scenario
 
 MOST_STEPS_SHOWN = 12
 MOST_FLOWS_SHOWN = 16
+MOST_PATHS_SHOWN = 5
 #: In a whole run that takes its ideal time.
 PROGRESS_SAMPLES = 50
 
@@ -76,8 +79,7 @@ def print_result(result: Result) -> None:
     steps = _table("step", "completion", "ideal", "over ideal")
     for number, step in enumerate(result.steps):
         if number < MOST_STEPS_SHOWN - 1 or number == scenario.steps - 1:
-            is_stopped = number in result.measured.stops_s
-            completion = "stopped" if is_stopped else _shown(step.completion_s, format_time)
+            completion = "stopped" if result.was_stopped(number) else _shown(step.completion_s, format_time)
             steps.add_row(str(number + 1), completion, format_time(step.ideal_s), _shown(step.over_ideal))
     labels = _table(
         "last step", "flows", "goodput each", "together", "p99 slowdown", "p99 RTT", "longest stall"
@@ -86,8 +88,15 @@ def print_result(result: Result) -> None:
         rates = [_shown(rate, format_rate) for rate in (score.goodput_bps, score.total_goodput_bps)]
         waits = [_shown(time, format_time) for time in (score.p99_round_trip_s, score.longest_stall_s)]
         labels.add_row(label, f"{score.flows:,}", *rates, _shown(score.p99_slowdown), *waits)
-    out.print(steps, "", labels, "")
-    if scenario.steps - 1 in result.measured.stops_s:
+    out.print(steps, "")
+    if scenario.jobs:
+        out.print(_iterations(result), "")
+        for job in scenario.jobs[:MOST_PATHS_SHOWN]:
+            ended = [each for each in result.jobs.get(job.name, ()) if each.time_s is not None]
+            if ended:
+                out.print(_critical_path(job.name, ended[-1]), "")
+    out.print(labels, "")
+    if result.was_stopped(scenario.steps - 1):
         out.print(_deliveries(result), "")
     out.print(
         f"frames: {frames.delivered:,} delivered, {frames.dropped:,} dropped, {frames.replayed:,} replayed, "
@@ -98,6 +107,34 @@ def print_result(result: Result) -> None:
     out.print(
         f"wall time: {result.measured.setup_wall_s:.1f} s set-up, {result.measured.run_wall_s:.1f} s run"
     )
+
+
+def _iterations(result: Result) -> Table:
+    table = _table("job", "iteration", "time", "compute", "exposed communication", "ideal", "over ideal")
+    for job, iterations in islice(result.jobs.items(), MOST_FLOWS_SHOWN):
+        for number, each in enumerate(iterations, 1):
+            if number < MOST_STEPS_SHOWN or number == len(iterations):
+                times_s = each.time_s, each.compute_s, each.exposed_communication_s, each.ideal_s
+                cells = (_shown(time_s, format_time) for time_s in times_s)
+                table.add_row(job, str(number), *cells, _shown(each.over_ideal))
+    return table
+
+
+def _critical_path(job: str, iteration: Iteration) -> Table:
+    path = iteration.critical_path or {}
+    table = _table(f"critical path of {job}", "time", "by cable", "time")
+    table.columns[2].justify = "left"
+    collectives = [
+        (
+            f"{each['count']:,} x {' '.join(dict.fromkeys([each['label'], each['kind']]))}",
+            format_time(each["time_s"]),
+        )
+        for each in path["collectives"][:MOST_PATHS_SHOWN]
+    ]
+    cables = [(each["cable"], format_time(each["time_s"])) for each in path["cables"][:MOST_PATHS_SHOWN]]
+    for collective, cable in zip_longest(collectives, cables, fillvalue=("", "")):
+        table.add_row(*collective, *cable)
+    return table
 
 
 def _deliveries(result: Result) -> Table:

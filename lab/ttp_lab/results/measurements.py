@@ -5,6 +5,7 @@ All times are seconds from the start of the first step, in the target's own time
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from ttp_controller.telemetry.reports import LinkKey
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Floats, Ints
+from ttp_lab.jobs.state import Turns
 
 
 class Event(NamedTuple):
@@ -123,12 +125,20 @@ class Measurements:
     setup_wall_s: float
     run_wall_s: float
     lanes: LaneCounts = LaneCounts()
+    #: For the flow of a job's graph, how long it had messages under way. NaN for other flows.
+    busy_s: Floats | float = math.nan
+    #: For each step that ran, and each of the scenario's `jobs`.
+    turns: Sequence[Sequence[Turns]] = ()
+    #: For each step, the run's time 0 on the clock of those.
+    turns_origins_ps: Sequence[int] = ()
+    #: For a flow whose frames telemetry saw waiting, the cable where they waited longest.
+    bottlenecks: Mapping[int, str] = field(default_factory=dict)
     #: The round trips of PAYLOAD frames, for each label: a mapping for each step that ran.
     round_trips: Sequence[Mapping[str, Distribution]] = ()
     events: Sequence[Event] = ()
     #: Why the run failed, such as an unreachable host or a wrong byte. Any entry makes the command exit 1.
     errors: Sequence[str] = ()
-    #: For each step that `until` stopped before its flows had ended, when that was.
+    #: When each step was stopped, if it was: by `until`, or because only the background was left.
     stops_s: Mapping[int, float] = field(default_factory=dict)
     #: Why a capture could not be written whole, if one could not.
     capture_failure: str | None = None

@@ -14,6 +14,8 @@ import numpy as np
 import ttp_p4
 from ttp_controller.config import ROUTINGS, is_adaptive
 from ttp_lab.flows import Floats, Ints
+from ttp_lab.results import jobs
+from ttp_lab.results.jobs import Iteration
 from ttp_lab.results.measurements import Measurements
 from ttp_lab.results.tables import Columns, json_value, records
 from ttp_lab.scenario.endpoint_config import lanes_offered
@@ -64,13 +66,62 @@ class Result:
 
     @cached_property
     def steps(self) -> list[Step]:
-        spans = self.measured.end_s.max(axis=1) - self.measured.start_s.min(axis=1)
-        return [Step(_figure(span), self.scenario.ideal.step_s) for span in spans]
+        spans = enumerate(zip(*self.spans_s, strict=True))
+        return [
+            Step(_figure(last - first), self.scenario.step_ideal_s(step)) for step, (first, last) in spans
+        ]
+
+    @cached_property
+    def spans_s(self) -> tuple[Floats, Floats]:
+        """When each step's work began, and when it ended or else NaN. The background is no part of it."""
+        scenario, measured = self.scenario, self.measured
+        counts = ~scenario.is_background
+        first_s = np.fmin.reduce(measured.start_s, axis=1, where=counts, initial=np.nan)
+        last_s = measured.end_s.max(axis=1, where=counts, initial=-np.inf)
+        for step, every in enumerate(measured.turns):
+            for job, turns in zip(scenario.jobs, every, strict=True):
+                if job.name not in scenario.background:
+                    starts_s, ends_s = jobs.times_s(turns[[0, -1]], measured.turns_origins_ps[step])
+                    first_s[step] = np.fmin.reduce(starts_s[0], initial=first_s[step])
+                    last_s[step] = ends_s[-1].max(initial=last_s[step])
+        return first_s, last_s
+
+    @cached_property
+    def jobs(self) -> dict[str, list[Iteration]]:
+        """Each job's iterations, through all steps. The background is left out."""
+        return jobs.iterations(self.scenario, self.measured)
+
+    def timeline(self, job: str, iteration: int = -1) -> Columns:
+        """A row for each operation of each rank, in one of the iterations of a job that follows a graph."""
+        return jobs.timeline(self.scenario, self.measured, job, iteration)
+
+    def job_list(self) -> list[dict[str, Any]]:
+        ranks = {job.name: len(job.hosts) for job in self.scenario.jobs}
+        return [
+            {"job": job, "ranks": ranks.get(job), "iterations": [each.to_json() for each in iterations]}
+            for job, iterations in self.jobs.items()
+        ]
+
+    def job_table(self) -> list[dict[str, Any]]:
+        """A row for each iteration of each job."""
+        return [
+            {"job": job, "iteration": number, **each.figures()}
+            for job, iterations in self.jobs.items()
+            for number, each in enumerate(iterations)
+        ]
+
+    @cached_property
+    def _time_s(self) -> Floats:
+        """How long each flow had bytes under way."""
+        measured = self.measured
+        return np.where(
+            np.isnan(measured.busy_s + measured.end_s), measured.end_s - measured.start_s, measured.busy_s
+        )
 
     @cached_property
     def slowdown(self) -> Floats:
         """Shaped (steps, flows)."""
-        return (self.measured.end_s - self.measured.start_s) / self.scenario.ideal.alone_s
+        return self._time_s / self.scenario.ideal.alone_s
 
     @cached_property
     def errors(self) -> list[str]:
@@ -106,9 +157,11 @@ class Result:
         step %= len(self.steps)
         start_s, end_s = measured.start_s[step, chosen], measured.end_s[step, chosen]
         bits, slowdown = 8 * measured.delivered_bytes[step, chosen], self.slowdown[step, chosen]
+        busy_s = np.broadcast_to(measured.busy_s, measured.end_s.shape)[step, chosen]
         if step in measured.stops_s and (began := start_s < measured.stops_s[step]).any():
             start_s, end_s, bits = start_s[began], np.fmin(end_s[began], measured.stops_s[step]), bits[began]
-        goodput_bps = bits / (end_s - start_s)
+            busy_s = busy_s[began]
+        goodput_bps = bits / np.fmin(end_s - start_s, busy_s, where=~np.isnan(end_s), out=end_s.copy())
         round_trips = measured.round_trips[step].get(label) if step < len(measured.round_trips) else None
         return LabelScore(
             flows=len(chosen),
@@ -138,12 +191,17 @@ class Result:
             "end_s": measured.end_s.ravel(),
             "longest_stall_s": measured.longest_stall_s.ravel(),
             "slowdown": self.slowdown.ravel(),
+            "name": np.tile(np.array(flows.names or [""] * len(flows), dtype=object), steps),
         }
+
+    def was_stopped(self, step: int) -> bool:
+        """By `until`. It is no stop of the step if only the background was left."""
+        return step in self.measured.stops_s and self.steps[step].completion_s is None
 
     def step_table(self) -> list[dict[str, Any]]:
         return [
             {"step": number, **step._asdict(), "over_ideal": step.over_ideal}
-            | ({"stopped": number in self.measured.stops_s} if self.scenario.until_s else {})
+            | ({"stopped": self.was_stopped(number)} if self.scenario.until_s else {})
             for number, step in enumerate(self.steps)
         ]
 
@@ -166,7 +224,8 @@ class Result:
             "ideal_s": self.steps[-1].ideal_s,
             "over_ideal": self.steps[-1].over_ideal,
             "first_completion_s": self.steps[0].completion_s,
-            "p99_slowdown": _figure(np.percentile(self.slowdown[-1], 99)),
+            **(jobs.mean_of_jobs(self.jobs) if self.scenario.jobs else {}),
+            "p99_slowdown": _figure(np.percentile(self.slowdown[-1, ~self.scenario.is_background], 99)),
             "longest_stall_s": _figure(self.measured.longest_stall_s.max()),
             **(
                 {"delivered_bytes": int(self.measured.delivered_bytes[-1].sum())}
@@ -199,6 +258,8 @@ class Result:
             "cc": scenario.cc,
             "seed": scenario.seed,
             "steps": self.step_table(),
+            "jobs": self.job_list(),
+            "shrink": scenario.shrunk_by,
             "labels": self.label_table(),
             "flows": self.flow_table(),
             "frames": json_value(asdict(measured.frames)),
@@ -214,7 +275,10 @@ class Result:
 
 
 def _lane_notes(scenario: Scenario) -> list[str]:
-    idle = {"--declare": scenario.declare, "the policy file": scenario.routing not in ROUTINGS}
+    idle = {
+        "--declare": scenario.declare or any(scenario.declared.values()),
+        "the policy file": scenario.routing not in ROUTINGS,
+    }
     return [
         f"{name} has nothing to place, since lanes take all their paths in turn; add --lanes 1 to use it"
         for name, is_given in idle.items()

@@ -7,15 +7,15 @@ import itertools
 import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ttp_input.errors import InputError
+from ttp_lab.results.jobs import mean_iteration
 from ttp_lab.results.result import Result
 from ttp_lab.results.tables import Row, json_value
 from ttp_lab.runner import targets
 from ttp_lab.scenario.model import Scenario, check_length
-from ttp_lab.scenario.prepare import Description, prepare_described, read_workload
+from ttp_lab.scenario.prepare import Description, Source, prepare_described, read_workload
 
 MAX_RUNS = 100_000
 
@@ -23,12 +23,12 @@ MAX_RUNS = 100_000
 class Point(NamedTuple):
     """One run of a grid."""
 
-    workload: str | Path
+    workload: Source
     fixed: Mapping[str, Any]
     varied: Mapping[str, Any]
     seed: int
     #: Shared by the grid's points, so that a large file is read once.
-    read: Callable[[str | Path], Description]
+    read: Callable[[Source], Description]
 
     def scenario(self) -> Scenario:
         options = {"workload": self.workload, **self.fixed, **self.varied, "seed": self.seed}
@@ -44,17 +44,26 @@ class Point(NamedTuple):
 
 
 def figures_of(result: Result) -> dict[str, Any]:
-    """The result's summary, and each label's figures if there are several labels."""
+    """The result's summary, and each job's and each label's figures if there are several."""
     labels = result.labels() if len(result.scenario.flows.labels) > 1 else {}
-    return result.summary() | {
-        f"{label}_{figure}": getattr(score, figure)
-        for label, score in labels.items()
-        for figure in ("goodput_bps", "total_goodput_bps", "p99_round_trip_s")
+    jobs = {
+        f"{job.name}_{figure}": value
+        for job in (result.scenario.jobs if len(result.jobs) > 1 else ())
+        for figure, value in mean_iteration(result.jobs[job.name]).items()
     }
+    return (
+        result.summary()
+        | jobs
+        | {
+            f"{label}_{figure}": getattr(score, figure)
+            for label, score in labels.items()
+            for figure in ("goodput_bps", "total_goodput_bps", "p99_round_trip_s")
+        }
+    )
 
 
 def points(
-    workload: str | Path, vary: Mapping[str, Sequence[Any]], seeds: Sequence[int], fixed: Mapping[str, Any]
+    workload: Source, vary: Mapping[str, Sequence[Any]], seeds: Sequence[int], fixed: Mapping[str, Any]
 ) -> list[Point]:
     """Seed by seed, so that a grid which is cut short has each combination equally often."""
     if "seed" in vary or "seed" in fixed:
@@ -66,7 +75,10 @@ def points(
             raise InputError(f"{key} is both fixed and varied")
     if (runs := len(seeds) * math.prod(map(len, vary.values()))) > MAX_RUNS:
         raise InputError(f"that makes {runs:,} runs; the limit is {MAX_RUNS:,}")
-    read = functools.cache(read_workload)
+    workload, read = (
+        tuple(workload) if isinstance(workload, list) else workload,
+        functools.cache(read_workload),
+    )
     combinations = list(itertools.product(*map(dict.fromkeys, vary.values())))
     return [
         Point(workload, fixed, dict(zip(vary, values, strict=True)), seed, read)
@@ -83,7 +95,7 @@ def check(grid: Sequence[Point]) -> None:
 
 
 def compare(
-    workload: str | Path, vary: Mapping[str, Sequence[Any]], seeds: Iterable[int] = (1, 2, 3), **fixed: Any
+    workload: Source, vary: Mapping[str, Sequence[Any]], seeds: Iterable[int] = (1, 2, 3), **fixed: Any
 ) -> list[dict[str, Any]]:
     """Run every combination of `vary` with every seed, in this process. Gives a row for each run."""
     grid = points(workload, vary, list(seeds), fixed)

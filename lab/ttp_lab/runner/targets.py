@@ -1,12 +1,11 @@
 """The three places where a scenario can run. Each is imported only when it is used."""
 
-from pathlib import Path
 from typing import Any
 
 from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
 from ttp_lab.scenario.model import Scenario, check_length
-from ttp_lab.scenario.prepare import prepare_described, prepare_idle, read_workload
+from ttp_lab.scenario.prepare import Source, prepare_described, prepare_idle, read_workload
 from ttp_lab.scenario.workloads.stage import HARDWARE_BPS
 from ttp_topologies.graph import Topology
 
@@ -23,11 +22,12 @@ def fit(topology: Topology, target: str) -> Topology:
     return live.fit(topology, target)
 
 
-def prepare(workload: str | Path, **options: Any) -> Scenario:
+def prepare(workload: Source, **options: Any) -> Scenario:
     """Work out a scenario without running it. Cables for a live target are calibrated first.
 
-    `workload` is a built-in name, with `:key=value,...` if wanted, or a file. `options` are a scenario
-    file's settings and the workload's parameters, and override the file. None means not given.
+    `workload` is a built-in name, with `:key=value,...` if wanted; a file; a `Job`; or a list of jobs and
+    built-in names. `options` are a scenario file's
+    settings and the workload's parameters, and override the file. None means not given.
     """
     return prepare_described(read_workload(workload), options, fit)
 

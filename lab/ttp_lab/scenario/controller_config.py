@@ -1,6 +1,6 @@
 """What every target tells the controller about a scenario."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import ttp_p4
@@ -34,16 +34,21 @@ def switch_specs(topology: Topology, address_of: Callable[[str], str], plane: in
 
 def host_ports(topology: Topology, plane: int = 1) -> tuple[End, ...]:
     """The switches' ports that must never be trusted. Who is behind them the controller has to learn."""
-    ports = (topology.ports[host][plane] for host in topology.hosts)
-    return tuple((port.peer, port.peer_port) for port in ports)
+    return tuple(_attached(topology, range(topology.host_count), plane).values())
+
+
+def _attached(topology: Topology, hosts: Iterable[int], plane: int) -> dict[int, End]:
+    """Where these hosts' addresses are in a plane."""
+    numbers = topology.ports_in(plane)
+    ports = ((host, n, topology.ports[topology.hosts[host]][n]) for host in hosts for n in numbers)
+    return {topology.mac_of(host, number): (port.peer, port.peer_port) for host, number, port in ports}
 
 
 def options(scenario: Scenario, plane: int = 1) -> Options:
     topology = scenario.topology
     tenants = []
     for tenant in scenario.tenants:
-        ports = [topology.ports[topology.hosts[host]][plane] for host in tenant.hosts]
-        ends = tuple((port.peer, port.peer_port) for port in ports)
+        ends = tuple(_attached(topology, tenant.hosts, plane).values())
         tenants.append(Tenant(tenant.name, ends, tenant.rate_bps))
     given = {"host_ports": host_ports(topology, plane), **scenario.controller}
     return Options(routing=scenario.routing, seed=scenario.seed, tenants=tuple(tenants), **given)
@@ -58,8 +63,8 @@ def check_program(scenario: Scenario) -> None:
     pipeline, tables = Pipeline(program), own_tables(program, Policy(scenario.routing))
     for plane in topology.planes:
         view = View(switch_specs(topology, str, plane), options(scenario, plane), pipeline)
-        for host, end in enumerate(host_ports(topology, plane)):
-            view.hosts.add(host_mac(host), end)
+        for mac, end in _attached(topology, range(topology.host_count), plane).items():
+            view.hosts.add(mac, end)
         for (switch, number), port in view.cabling.ports.items():
             far = topology.ports[switch][number]
             port.peer = view.cabling.ports.get((far.peer, far.peer_port))
@@ -68,8 +73,15 @@ def check_program(scenario: Scenario) -> None:
 
 
 def by_mac(
-    phases: Sequence[Sequence[Transfer]], plane: int = 1, planes: int = 1
+    phases: Sequence[Sequence[Transfer]], topology: Topology, plane: int = 1
 ) -> list[list[tuple[int, int, int, int]]]:
     """What starts in this plane of a job's phases, as `Controller.declare` takes them."""
-    whole = [[(host_mac(t.src), host_mac(t.dst), t.vc, t.size_bytes) for t in phase] for phase in phases]
-    return [[each for each in phase if first_plane(*each[:3], planes) == plane] for phase in whole]
+    own, ports = topology.ports_in(plane), len(topology.host_ports)
+    return [
+        [
+            (topology.mac_of(src, port), topology.mac_of(dst, port), vc, size_bytes)
+            for src, dst, vc, size_bytes in phase
+            if (port := first_plane(host_mac(src), host_mac(dst), vc, ports)) in own
+        ]
+        for phase in phases
+    ]

@@ -25,14 +25,15 @@ def lanes_offered(scenario: Scenario) -> int | None:
 
 def uses_writes(scenario: Scenario) -> bool:
     """Whether flows are remote writes. If not, they are bytes on one TTP link, as Tesla's endpoints send."""
-    return lanes_offered(scenario) != 1 or len(scenario.topology.planes) > 1
+    return lanes_offered(scenario) != 1 or len(scenario.topology.host_ports) > 1
 
 
 def peer_counts(scenario: Scenario) -> list[int]:
     """How many links each host will open or accept in a plane. An application knows that of itself."""
     links, hosts = scenario.flows.links, scenario.topology.host_count
     low, high = np.minimum(links.src, links.dst), np.maximum(links.src, links.dst)
-    pairs = np.unique((low * hosts + high) * VC_COUNT + links.vc) // VC_COUNT
+    keys = (low * hosts + high) * VC_COUNT + links.vc
+    pairs = np.unique(keys[~scenario.topology.share_server(low, high)]) // VC_COUNT
     counts: list[int] = np.bincount(np.concatenate(np.divmod(pairs, hosts)), minlength=hosts).tolist()
     return counts
 

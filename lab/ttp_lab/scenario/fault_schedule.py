@@ -91,7 +91,7 @@ def _subject(table: Table, topology: Topology) -> tuple[int | None, str]:
 
 def _slower_bps(value: object, topology: Topology, cable: int | None) -> int:
     if not str(value).endswith("%"):
-        return units.rate_bps(value)
+        return max(units.rate_bps(value) // topology.slowed_by, 1)
     cables = topology.fabric_cables if cable is None or cable == BUSIEST else [cable]
     return units.rate_bps(round(units.share(value) * min(topology.cables[i].rate_bps for i in cables)))
 

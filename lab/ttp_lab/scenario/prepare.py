@@ -12,21 +12,23 @@ from ttp_input import units
 from ttp_input.errors import InputError, unknown
 from ttp_input.table import Table, choice, name, read_toml, split_spec
 from ttp_lab.faults import Fault
-from ttp_lab.flows import Flows, Merge, check_flow_count
-from ttp_lab.scenario import settings
+from ttp_lab.flows import Flows, check_flow_count
+from ttp_lab.jobs.builder import Job
+from ttp_lab.scenario import settings, shrink
 from ttp_lab.scenario.endpoint_config import common_settings
 from ttp_lab.scenario.fault_schedule import random_faults, read_fault
 from ttp_lab.scenario.formats.detect import read_workload_file
+from ttp_lab.scenario.formats.flow_file import FlowFile
 from ttp_lab.scenario.formats.sizes import Sizes
 from ttp_lab.scenario.model import Scenario, Tenant
 from ttp_lab.scenario.workloads.catalog import KINDS, Workload
-from ttp_lab.scenario.workloads.listed import listed_flows
-from ttp_topologies.described import describe, expand_names
+from ttp_lab.scenario.workloads.together import with_traffic
+from ttp_topologies.described import GPUS_A_SERVER, describe, expand_names
 from ttp_topologies.distances import Distances
 from ttp_topologies.graph import Topology
 from ttp_topologies.load import load, named_file
 
-BUILT_IN = tuple(kind for kind in KINDS if kind != "file")
+BUILT_IN = tuple(kind for kind in KINDS if kind not in ("file", "trace", "job"))
 MAX_TENANTS = 255
 _FILE_KEYS = ("version", "workloads", "flows", "faults", "tenants")
 _FAILOVER = {"kind": "cable_down", "cable": "busiest", "at": "50%"}
@@ -34,10 +36,12 @@ _setting_with_parts = choice("setting with parameters", "cc", "routing", "topolo
 
 #: Gives a topology the cables that a target can fill. Flows and faults are then sized for those.
 Fit = Callable[[Topology, str], Topology]
+#: A built-in name or a file; or jobs built in Python, with built-in names beside them if wanted.
+Source = str | Path | Job | Sequence[Job | str]
 
 
 class Description(NamedTuple):
-    workload: str | Path
+    workload: Source
     title: str
     #: The workload as a scenario file would give it.
     file: Table
@@ -55,25 +59,28 @@ def prepare_described(
     fields = settings.scenario_fields(values)
     seed = fields.get("seed", Scenario.seed)
 
-    topology = _topology(given if "topology" in given else file, workloads, seed, dotted.get("topology", {}))
-    _check_reach(topology)
-    topology = _fitted(topology, fields.get("target", Scenario.target), values, fit)
+    asked = _topology(given if "topology" in given else file, workloads, seed, dotted.get("topology", {}))
+    _check_reach(asked)
+    topology = _fitted(asked, fields.get("target", Scenario.target), values, fit)
     fields.setdefault("payload_bytes", topology.payload_bytes)
     scenario = Scenario(
         topology,
-        _flows(file, workloads, topology, seed, "until" in values),
+        Flows.of([], [], []),
         title,
         captures=given.get("capture", lambda names: _captures(names, topology), ()),
         settings={"workload": workload, **options},
         **fields,
     )
+    scenario = with_traffic(scenario, file, workloads)
     with file.blamed():
         check_flow_count(scenario.steps * len(scenario.flows))
+        scenario = shrink.fitted(scenario, asked.host_rate_bps)
     faults = _faults(scenario, file.tables("faults") + given.tables("faults"), values.get("random_faults", 0))
     if any(part.kind == "failover" for part in workloads):
         faults += read_fault(Table(_FAILOVER), scenario)
     faults.sort(key=lambda fault: (fault.step, fault.at_s))
-    return replace(scenario, faults=tuple(faults), tenants=_tenants(file, scenario))
+    tenants = _tenants(file, scenario)
+    return replace(scenario, faults=tuple(faults), tenants=tenants) if faults or tenants else scenario
 
 
 def prepare_idle(path: str | None, usual_target: str, options: Mapping[str, Any], fit: Fit) -> Scenario:
@@ -112,21 +119,35 @@ def _workloads(file: Table, given: Table, *further_keys: str) -> list[Workload]:
     return workloads
 
 
-def read_workload(workload: str | Path) -> Description:
-    path = named_file(workload, BUILT_IN)
-    if path is None:
-        kind, values = split_spec(str(workload))
-        if kind not in BUILT_IN:
-            raise InputError(unknown("workload", kind, BUILT_IN))
-        return Description(workload, kind, Table({"workloads": [{**values, "kind": kind}]}))
+def _part(workload: Job | str) -> dict[str, Any]:
+    """As a table of a scenario file."""
+    if isinstance(workload, Job):
+        return {**workload.options, "kind": "job", "job": workload.name, "operations": workload}
+    kind, values = split_spec(str(workload))
+    if kind not in BUILT_IN:
+        raise InputError(unknown("workload", kind, BUILT_IN))
+    return {**values, "kind": kind}
+
+
+def read_workload(workload: Source) -> Description:
+    if not isinstance(workload, str | Path):
+        parts = [_part(each) for each in ([workload] if isinstance(workload, Job) else workload)]
+        title = "+".join(part.get("job", part["kind"]) for part in parts)
+        return Description(workload, title, Table({"workloads": parts}))
+    if (path := named_file(workload, BUILT_IN)) is None:
+        part = _part(str(workload))
+        return Description(workload, part["kind"], Table({"workloads": [part]}))
     if path.suffix.lower() == ".toml":
         file = read_toml(path)
         if "kind" in file or "cables" in file:
             raise file.error("this is a topology, not a scenario: pass it to --topology", "kind")
         return Description(workload, path.stem, file)
     read = read_workload_file(path)
-    part = {"kind": "poisson", "sizes": read} if isinstance(read, Sizes) else {"kind": "file", "path": read}
-    return Description(workload, path.stem, Table({"workloads": [part]}))
+    kind = "file" if isinstance(read, FlowFile) else "trace"
+    part = {"kind": "poisson", "sizes": read} if isinstance(read, Sizes) else {"kind": kind, "path": read}
+    return Description(
+        workload, path.resolve().name if path.is_dir() else path.stem, Table({"workloads": [part]})
+    )
 
 
 def _topology(table: Table, workloads: Sequence[Workload], seed: int, changes: Mapping[str, Any]) -> Topology:
@@ -138,12 +159,20 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int, changes: M
     if isinstance(value, Mapping):
         return describe(table.table("topology").changed(changes), "the scenario's topology", seed)
     if value is None:
-        hosts, k = max((part.least_hosts for part in workloads), default=0), 4
-        while k**3 // 4 < hosts:
-            k += 2
-        value = f"fat-tree:k={k}"
+        value = _default_topology(workloads)
     with table.blamed("topology"):
         return load(value if isinstance(value, Path) else str(value), seed, table.folder, changes)
+
+
+def _default_topology(workloads: Sequence[Workload]) -> str:
+    """Jobs that name no hosts each get their own."""
+    apart = sum(part.least_hosts for part in workloads if part.is_job and "hosts" not in part.values)
+    hosts, k = max([apart, *(part.least_hosts for part in workloads)]), 4
+    if any(part.kind == "training" for part in workloads):
+        return f"rail:servers={max(-(-hosts // GPUS_A_SERVER), 2)},gpus={GPUS_A_SERVER},rate=400G"
+    while k**3 // 4 < hosts:
+        k += 2
+    return f"fat-tree:k={k}"
 
 
 def _fitted(topology: Topology, target: str, values: Mapping[str, Any], fit: Fit | None) -> Topology:
@@ -181,30 +210,6 @@ def _check_timers(topology: Topology) -> None:
         raise InputError(f"endpoints can't work on {topology.name} at {rate}: {error}; {hint}") from None
 
 
-def _flows(
-    file: Table, workloads: Sequence[Workload], topology: Topology, seed: int, has_stop_time: bool
-) -> Flows:
-    parts: list[Flows] = []
-    taken: set[str] = set()
-    for number, workload in enumerate(workloads):
-        part = workload.flows(topology, np.random.default_rng([seed, number]), has_stop_time)
-        # Collectives that shared a job would add into each other's arrays.
-        if "job" in workload.values and taken & set(part.jobs) and (part.merge != Merge.DISCARD).any():
-            raise workload.table.error("a collective needs a job of its own", "job")
-        if "job" not in workload.values:
-            part = replace(
-                part, jobs=tuple(f"{job}-{number + 1}" if job in taken else job for job in part.jobs)
-            )
-        parts.append(part)
-        taken.update(part.jobs)
-    if tables := file.tables("flows"):
-        parts.append(listed_flows(tables, topology))
-    if not parts:
-        raise file.error("the scenario has no [[workloads]] and no [[flows]]")
-    with file.blamed():
-        return Flows.joined(parts)
-
-
 def capture_path(cable_name: str) -> Path:
     return Path(f"{cable_name.lower().replace(':', '_')}.pcap")
 
@@ -233,7 +238,8 @@ def _tenants(file: Table, scenario: Scenario) -> tuple[Tenant, ...]:
         table.allow(["name", "hosts", "rate"])
         table.require("name", "hosts")
         members = table.get("hosts", lambda value: sorted(set(map(topology.host, expand_names(value)))))
-        tenant = Tenant(table.get("name", name), tuple(members), table.get("rate", units.rate_bps, 0))
+        rate_bps = -(-table.get("rate", units.rate_bps, 0) // topology.slowed_by)
+        tenant = Tenant(table.get("name", name), tuple(members), rate_bps)
         if (tenant_of[members] >= 0).any() or any(tenant.name == other.name for other in tenants):
             raise table.error("an earlier tenant has this name, or one of these hosts")
         tenant_of[members] = len(tenants)

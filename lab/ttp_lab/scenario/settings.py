@@ -94,6 +94,11 @@ def _lanes(value: object) -> int | None:
     return None if is_auto else units.whole(value, "a value other than auto", 1, MAX_LANES)
 
 
+def _shrink(value: object) -> int | None:
+    is_auto = str(value).strip().lower() == "auto"
+    return None if is_auto else units.whole(value, "a value other than auto", 1, 10**9)
+
+
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
@@ -104,9 +109,9 @@ class Inputs:
     """What `prepare` makes a Scenario's topology and faults from. It reads the topology itself."""
 
     topology: object = _setting(None, lambda value: value, "--topology SPEC",
-        "The fabric: `fat-tree:k=8` or `leaf-spine:leaves=8,spines=4,hosts=4`, with `,rate=100G,delay=1us` "
-        "if wanted; or a `.toml`, an htsim `.topo` or an ns-3 topology.",
-        unset="the smallest fat-tree that fits, from k=4", of_fabric=True)
+        "The fabric: `fat-tree:k=8`, `leaf-spine:leaves=8,spines=4,hosts=4` or `rail:servers=16,gpus=8`, "
+        "with `,rate=100G,delay=1us` if wanted; or a `.toml`, an htsim `.topo` or an ns-3 topology.",
+        unset="the smallest fat-tree that fits, from k=4; for `training`, rails at 400G", of_fabric=True)
     buffer: int | None = _setting(None, count(1, MAX_BUFFER_FRAMES), "",
         "How many frames each queue of every switch port holds.", unset="the topology's", of_fabric=True)
     random_faults: int = _setting(0, count(0, 1000), "",
@@ -135,6 +140,9 @@ class Settings:
     pause_s: float = _setting(0.020, _seconds(units.time_ps), "--pause TIME", "The pause between steps.")
     until_s: float | None = _setting(None, _seconds(units.duration_ps), "--until TIME",
         "Stop each step after this long, and report what each flow delivered.")
+    shrink: int | None = _setting(None, _shrink, "--shrink auto|N",
+        "Divide every size and every cable's rate by this, which makes a run that much cheaper and keeps its "
+        "times. `auto` shrinks only large training jobs and traces.", unset="`auto`")
     declare: bool = _setting(False, flag, "--declare/--no-declare",
         "Tell the controller each job's traffic beforehand.")
     payload_bytes: int = _setting(Endpoint.payload_bytes, count(1, MAX_PAYLOAD_BYTES), "--payload BYTES",

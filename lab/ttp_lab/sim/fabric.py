@@ -22,7 +22,7 @@ from ttp_lab.sim.traffic import Traffic
 from ttp_switch.p4runtime.device import Device
 from ttp_switch.p4runtime.schema import Schema
 from ttp_switch.p4runtime.translation import with_program_widths
-from ttp_topologies.graph import Topology, host_mac
+from ttp_topologies.graph import Topology
 from ttpoe.nic import Counters
 from ttpoe.wire import announcement
 
@@ -111,16 +111,17 @@ class SimFabric:
             if not unknown and self.is_settled:
                 return True
             for host, port in unknown:
-                self.send(self.topology.hosts[host], announcement(host_mac(host)), port)
+                self.send(self.topology.hosts[host], announcement(self.topology.mac_of(host, port)), port)
             self.run_for(max(2 * self._round_s, self.now_s / 8))
         return False
 
     def _unknown_hosts(self) -> list[tuple[int, int]]:
         return [
             (host, port)
-            for port, plane in enumerate(self.planes, 1)
+            for number, plane in enumerate(self.planes, 1)
+            for port in self.topology.ports_in(number)
             for host in range(self.topology.host_count)
-            if host_mac(host) not in plane.controller.view.hosts.by_mac
+            if self.topology.mac_of(host, port) not in plane.controller.view.hosts.by_mac
         ]
 
     @property
@@ -132,7 +133,7 @@ class SimFabric:
         """Tell the controllers of some jobs' phases, and run until their placements are written."""
         for number, plane in enumerate(self.planes, 1):
             for job, phases in jobs.items():
-                own = controller_config.by_mac(phases, number, len(self.planes))
+                own = controller_config.by_mac(phases, self.topology, number)
                 plane.controller.declare(job, own, self.network.now_ps // 1000)
         limit_s = self.now_s + _BOOT_LIMIT_S
         while not self.is_settled and self.now_s < limit_s:
@@ -156,8 +157,8 @@ class SimFabric:
         self._faults.append((self.network.now_ps, self.applied[-1]))
 
     def connect(self, flows: Flows) -> Traffic:
-        """Open the TTP links of some flows, which replace any earlier ones."""
-        traffic = Traffic(self.network, flows)
+        """Open the TTP links of some flows, which replace earlier ones. A scenario's bring its jobs."""
+        traffic = Traffic(self.network, flows, self.scenario.jobs if flows is self.scenario.flows else ())
         self._traffic.append(traffic)
         traffic.open_links()
         step_s = self.network.nics[self.topology.hosts[0], 1].settings.base_rtt_ns * 1e-9

@@ -7,7 +7,6 @@ from ttp_lab.faults import Drain
 from ttp_lab.flows import Ints
 from ttp_lab.sim.control import ControlPlane
 from ttp_lab.sim.network import Network
-from ttp_topologies.graph import host_mac
 from ttpoe.wire import announcement
 
 
@@ -39,7 +38,7 @@ class SimParts:
             if node in self._plane_of and (device := self._plane_of[node].devices.get(node)):
                 device.set_port_up(port, after.has_carrier)
         if after.has_carrier and cable.a in self._topology.host_index:
-            mac = host_mac(self._topology.host_index[cable.a])
+            mac = self._topology.mac_of(self._topology.host_index[cable.a], cable.a_port)
             network.send_from_host(cable.a, cable.a_port, announcement(mac))
 
     def has_controller(self) -> bool:

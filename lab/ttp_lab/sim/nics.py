@@ -1,4 +1,4 @@
-"""The hosts' NICs: one for each plane."""
+"""The hosts' NICs: one for each port."""
 
 import functools
 import sys
@@ -8,7 +8,6 @@ import numpy as np
 
 from ttp_lab.scenario.endpoint_config import common_settings, lanes_offered, peer_counts, uses_writes
 from ttp_lab.scenario.model import Scenario
-from ttp_topologies.graph import host_mac
 from ttpoe.nic import Host, Nic
 from ttpoe.settings import Settings
 
@@ -19,9 +18,9 @@ _MOST_LINKS = 1 << 20
 
 def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
     """By host and port."""
-    topology, planes = scenario.topology, len(scenario.topology.planes)
+    topology, planes = scenario.topology, len(scenario.topology.host_ports)
     # Each step that is stopped leaves closed links behind.
-    attempts = 1 if scenario.until_s is None else scenario.steps
+    attempts = 1 if scenario.until_s is None and not scenario.background else scenario.steps
     common = common_settings(
         topology,
         cc=scenario.cc,
@@ -47,7 +46,7 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
             settings = settings_of(
                 peers, topology.cables[port.cable].rate_bps, scenario.seed * planes + number
             )
-            nics[name, number] = Nic(settings, host_mac(index), host=host)
+            nics[name, number] = Nic(settings, topology.mac_of(index, number), host=host)
     return nics
 
 

@@ -22,6 +22,10 @@ def check(topology: Topology) -> None:
             f"{topology.name} has {topology.host_count} hosts and {len(topology.switches)} switches; a live "
             f"target takes {MAX_LIVE_HOSTS} and {MAX_LIVE_SWITCHES}, so use `--target sim`"
         )
+    if len(topology.host_ports) > len(topology.planes):
+        raise InputError(
+            f"the hosts of {topology.name} have several ports in one fabric, which only `sim` runs"
+        )
 
 
 def build(

@@ -141,12 +141,14 @@ async def _trial(running: Running, trial: Scenario) -> Capacity:
     async with hosts.running(
         layout, range(count), hosts.settings(layout.topology, layout.counting, trial.cc)
     ) as endpoints:
-        directions = await open_directions(endpoints, trial.flows)
+        directions = await open_directions(endpoints, trial.flows, layout.topology)
         round_trip_s = statistics.median([await _round_trip_s(directions[0].sender) for _ in range(PINGS)])
         pids = [os.getpid(), *running.pids()]
         first = processor.read(pids)
         frames = sum(
-            await asyncio.gather(*(_flood(each, layout.topology.payload_bytes) for each in directions))
+            await asyncio.gather(
+                *(_flood(each, layout.topology.payload_bytes) for each in directions.values())
+            )
         )
         use = processor.between(first, processor.read(pids))
     # Processor time, unlike the clock's, hardly depends on what else the machine was doing.

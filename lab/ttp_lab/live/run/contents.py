@@ -51,8 +51,12 @@ class Contents:
         elif flows.merge[flow] == Merge.COPY:
             self._part(flow, flows.dst[flow])[:] = np.frombuffer(data, np.float32)
 
-    def incoming_part(self, flow: int, data: bytes, sent: bytes) -> None:
-        """Hand over what the receiver had got when the flow was stopped."""
+    def message(self, key: int, size_bytes: int) -> bytes:
+        """For one of a job's messages."""
+        return np.random.default_rng([*self._entropy, 2, key]).bytes(size_bytes)
+
+    def incoming_part(self, flow: int, data: bytes | bytearray, sent: bytes) -> None:
+        """Hand over what the receiver had got when the flow was stopped, or all of one of its messages."""
         if not sent.startswith(data):
             self._note_wrong(flow)
 

@@ -18,20 +18,19 @@ from ttp_input.units import format_size
 from ttp_lab.cores import usable_cores
 from ttp_lab.errors import LiveError
 from ttp_lab.faults import Fault
-from ttp_lab.flows import PS_PER_S, Flows, Ints
+from ttp_lab.flows import PS_PER_S, Ints
 from ttp_lab.live.controller import control
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.network.capture import capturing, open_capture
 from ttp_lab.live.run import hosts
-from ttp_lab.live.run.carriers import Direction, Sends, Writes
-from ttp_lab.live.run.contents import Contents
+from ttp_lab.live.run.carriers import Directions
 from ttp_lab.live.run.traffic import Step, carried, open_directions
 from ttp_lab.live.run.watch import Watch
 from ttp_lab.live.system import processor
 from ttp_lab.results.measurements import FrameCounts, LaneCounts, Measurements, Observer
 from ttp_lab.results.readings import fault_notes, moves_in, slot_notes
 from ttp_lab.scenario import controller_config
-from ttp_lab.scenario.endpoint_config import lanes_offered, peer_counts, uses_writes
+from ttp_lab.scenario.endpoint_config import lanes_offered, peer_counts
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.steps import NextStep, Steps
 from ttpoe.live import LinkError
@@ -69,7 +68,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
             hosts.running(layout, taking_part, settings, peer_counts(scenario))
         )
         try:
-            directions = await open_directions(endpoints, flows)
+            directions = await open_directions(endpoints, flows, scenario.topology)
         except LinkError as error:
             raise LiveError(str(error)) from None
         await asyncio.to_thread(_declare, fabric, scenario)
@@ -77,7 +76,7 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
         # Streams open with a few frames of their own.
         earlier = endpoints.totals()
         run = _Run(fabric, scenario, directions, observer)
-        await run.all_steps(partial(_reopened, endpoints, flows, settings.timeout_ps / PS_PER_S))
+        await run.all_steps(partial(_reopened, endpoints, scenario, settings.timeout_ps / PS_PER_S))
         ended_s = time.monotonic()
         totals = endpoints.totals()
         late_s = max(endpoint.late_s for endpoint in endpoints.endpoints.values())
@@ -104,15 +103,15 @@ async def measure(fabric: Running, scenario: Scenario, observer: Observer, began
     )
 
 
-async def _reopened(endpoints: hosts.Hosts, flows: Flows, timeout_s: float) -> list[Direction]:
+async def _reopened(endpoints: hosts.Hosts, scenario: Scenario, timeout_s: float) -> Directions:
     """After a stopped step, whose frames must first leave the fabric."""
     await asyncio.sleep(timeout_s)
-    return await open_directions(endpoints, flows)
+    return await open_directions(endpoints, scenario.flows, scenario.topology)
 
 
 class _Run:
     def __init__(
-        self, fabric: Running, scenario: Scenario, directions: list[Direction], observer: Observer
+        self, fabric: Running, scenario: Scenario, directions: Directions, observer: Observer
     ) -> None:
         self._fabric, self._scenario, self._directions = fabric, scenario, directions
         self._flows = carried(scenario)
@@ -120,14 +119,12 @@ class _Run:
         self.steps = Steps(scenario)
         self._injections: list[asyncio.Task[None]] = []
 
-    async def all_steps(self, reopened: Callable[[], Awaitable[list[Direction]]]) -> None:
-        flows, seed = self._flows, self._scenario.seed
-        carrier = Writes if uses_writes(self._scenario) else Sends
+    async def all_steps(self, reopened: Callable[[], Awaitable[Directions]]) -> None:
         try:
             for planned in self.steps:
                 if planned.follows_stop:
                     self._directions = await reopened()
-                step = Step(flows, self._directions, Contents(flows, seed, planned.number), carrier)
+                step = Step(self._scenario, planned.number, self._flows, self._directions)
                 await asyncio.sleep(planned.earliest_ps / PS_PER_S - time.monotonic())
                 await self._one_step(planned, step)
         except LinkError as error:
@@ -152,7 +149,7 @@ class _Run:
             await finished
         finally:
             finished.cancel()
-        over_s = step.stop_s or np.nanmax(step.end_s, initial=start_s)
+        over_s = step.stop_s or step.over_s
         self.steps.record(step.outcome(), step.errors, round(over_s * PS_PER_S), step.stop_s is not None)
 
     async def _inject(self, faults: Iterable[Fault], start_s: float) -> None:
@@ -170,7 +167,7 @@ def _declare(fabric: Running, scenario: Scenario) -> None:
         for plane in planes:
             controller = control.in_charge(fabric.layout.claim, plane)
             controller.command(
-                "declare_by_mac", job=job, phases=controller_config.by_mac(phases, plane, len(planes))
+                "declare_by_mac", job=job, phases=controller_config.by_mac(phases, scenario.topology, plane)
             )
     deadline_s = time.monotonic() + DECLARE_TIMEOUT_S
     while jobs and not control.progress(fabric.layout.claim).ready:

@@ -36,7 +36,12 @@ def fingerprint(scenario: Scenario) -> str:
         Path(each.name).read_bytes() for each in map(Spec.of, (scenario.routing, scenario.cc)) if each.is_file
     ]
     parts = [source["version"], source["p4_hash"], code, scenario.topology.cables]
-    for whole, skipped in ((scenario, ("topology", "flows", "settings")), (scenario.flows, ("notes",))):
+    wholes: list[tuple[Any, tuple[str, ...]]] = [(scenario.flows, ("notes", "names"))]
+    wholes += [(scenario, ("topology", "flows", "settings", "jobs"))]
+    for job in scenario.jobs:
+        wholes += [(job, ("program",)), (job.program.graph, ("notes", "paths"))]
+    parts += [scenario.topology.servers, scenario.topology.scale_up] * bool(scenario.topology.servers)
+    for whole, skipped in wholes:
         parts += [getattr(whole, field.name) for field in fields(whole) if field.name not in skipped]
     for part in parts:
         digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
@@ -55,6 +60,7 @@ def simulate(scenario: Scenario, expected_fingerprint: str) -> Record:
         "row": {"seed": scenario.seed, **figures_of(result)},
         "steps": result.step_table(),
         "labels": result.label_table(),
+        "jobs": result.job_list(),
         "slowdown_by_size": slowdown_by_size(result),
         "queues": queues.rows,
         "notes": result.notes,

@@ -47,12 +47,23 @@ class _Frames(NamedTuple):
     number: Ints
 
 
-def ideal(topology: Topology, flows: Flows, payload_bytes: int, count_packets: bool) -> Ideal:
+def clock_rounding(topology: Topology) -> float:
+    """Clocks round each frame's time to a picosecond, so it may take only this share of its time."""
+    return 1 - 0.5 / PS_PER_S * max(cable.rate_bps for cable in topology.cables) / ACK_BITS
+
+
+def ideal(
+    topology: Topology,
+    flows: Flows,
+    payload_bytes: int,
+    count_packets: bool,
+    geometry: Geometry | None = None,
+) -> Ideal:
     from ttp_lab.scenario.ideal import sweeps  # commands that only read results need no Numba
 
     # A queue that counts packets sends its first at once.
     spare_bits = topology.frame_bits * count_packets
-    geometry, frames = Geometry(topology), _frames(flows, payload_bytes, spare_bits)
+    geometry, frames = geometry or Geometry(topology), _frames(flows, payload_bytes, spare_bits)
     delay_s, s_per_bit = geometry.quickest(flows.src, flows.dst)
     received_s = np.zeros(len(flows))
     for cut_s_per_bit, cables in geometry.narrows(flows.src, flows.dst):
@@ -62,6 +73,9 @@ def ideal(topology: Topology, flows: Flows, payload_bytes: int, count_packets: b
                 received_s, delay_s + frame_bits * s_per_bit + ahead_bits * cut_s_per_bit, out=received_s
             )
     back_s = delay_s + frames.ack_bits * s_per_bit
+    is_inside = topology.share_server(flows.src, flows.dst)
+    back_s[is_inside] = topology.scale_up_trip_ps / PS_PER_S
+    received_s[is_inside] = back_s[is_inside] + 8 * flows.size_bytes[is_inside] / topology.scale_up.rate_bps
     acked_s = received_s + back_s
     wait_s = flows.delay_ps / PS_PER_S
     start_s = flows.starts(wait_s, acked_s, received_s)
@@ -71,10 +85,13 @@ def ideal(topology: Topology, flows: Flows, payload_bytes: int, count_packets: b
     hosts, full_bits = geometry.hosts, _wire_bits(payload_bytes)
     ack_share = float(frames.ack_bits / full_bits)
     slack_s = 2 * frames.ack_bits * hosts["cables"] / hosts["capacity_bps"]
-    answers = np.bincount(flows.dst, flows.size_bytes // payload_bytes, topology.host_count)
+    answers = np.bincount(flows.dst, flows.size_bytes // payload_bytes * ~is_inside, topology.host_count)
     answering_s = answers * frames.ack_bits / hosts["capacity_bps"] - 2 * slack_s
 
     step_s = float((start_s + acked_s).max())
+    for hosts_of_flows in (flows.src, flows.dst):
+        inside_bytes = np.bincount(hosts_of_flows, flows.size_bytes * is_inside).max()
+        step_s = max(step_s, float(8 * inside_bytes / topology.scale_up.rate_bps))
     after_s = np.zeros((len(flows), 2))
     batch = flows.job
     if len(flows.wait_flow):
@@ -85,13 +102,14 @@ def ideal(topology: Topology, flows: Flows, payload_bytes: int, count_packets: b
         if not count_packets:
             host_bps = hosts["capacity_bps"][flows.src]
             flight_s = delay_s + back_s + frames.first_bits * (s_per_bit - geometry.own_s_per_bit[flows.src])
+            flight_s[is_inside] = acked_s[is_inside]
             chain_s = (1 - ack_share) * start_s
             sweeps.follow_senders(
                 order,
                 *flows.waiters,
                 np.where(needs_all, flows.src, -1),
                 flows.src,
-                frames.even_bits / host_bps,
+                frames.even_bits * ~is_inside / host_bps,
                 (1 - ack_share) * flight_s - slack_s[flows.src],
                 (1 - ack_share) * wait_s,
                 chain_s,
@@ -108,10 +126,10 @@ def ideal(topology: Topology, flows: Flows, payload_bytes: int, count_packets: b
     rows["after_ack_s"] = after_s[:, 0]
     # A later ACK stands in for a lost one, which then crosses no further cut.
     rules = sweeps.Rules(frames.ack_bits, ack_share, spare_bits, any(cable.loss for cable in topology.cables))
-    step_s = max(step_s, sweeps.tightest_cut_s(rows, geometry.sides, answering_s, rules))
-
-    # Clocks round each frame's time to a picosecond.
-    rounding = 1 - 0.5 / PS_PER_S * max(cable.rate_bps for cable in topology.cables) / ACK_BITS
+    if not is_inside.all():
+        rows = rows[~is_inside] if is_inside.any() else rows
+        step_s = max(step_s, sweeps.tightest_cut_s(rows, geometry.sides, answering_s, rules))
+    rounding = clock_rounding(topology)
     return Ideal(rounding * step_s, rounding * acked_s)
 
 

@@ -24,11 +24,11 @@ SIDE = np.dtype(
 
 class Geometry:
     def __init__(self, topology: Topology) -> None:
-        self._topology = topology
+        self.topology = topology
         self._number = {switch: index for index, switch in enumerate(topology.switches)}
         self._lengths = np.array([(cable.delay_ns / 1e9, 1 / cable.rate_bps) for cable in topology.cables])
-        ports = [[topology.ports[host][plane] for host in topology.hosts] for plane in topology.planes]
-        # These two are shaped (planes, hosts).
+        ports = [[topology.ports[host][port] for host in topology.hosts] for port in topology.host_ports]
+        # These two are shaped (a host's ports, hosts).
         self._own = self._lengths[np.array([[port.cable for port in plane] for plane in ports])]
         self._leaf = np.array([[self._number[port.peer] for port in plane] for plane in ports])
         self._twins = Twins(topology, self._leaf)
@@ -51,6 +51,7 @@ class Geometry:
             self._measure(level, cuts)
 
     def quickest(self, src: Ints, dst: Ints) -> tuple[Floats, Floats]:
+        """A host's n-th port talks only to another's n-th."""
         lengths = np.minimum.reduce(
             [
                 own[src] + self._to_leaves[self._twins.places(leaf[src], leaf[dst])] + own[dst]
@@ -71,7 +72,7 @@ class Geometry:
 
     def _search(self, leaves: Ints) -> Floats:
         """From each switch to each leaf, by Bellman and Ford. Going up and then down ends it soon."""
-        topology, number = self._topology, self._number
+        topology, number = self.topology, self._number
         lengths = np.full((len(number), len(leaves), 2), np.inf)
         lengths[leaves, np.arange(len(leaves))] = 0
         steps = []
@@ -92,10 +93,11 @@ class Geometry:
         for cut, exits in enumerate(cuts.exits):
             hosts = np.flatnonzero(cuts.of_host == cut)
             rows = np.array([[self._number[switch]] for switch, _ in exits])
-            planes = np.array([[self._topology.plane_of[switch] - 1] for switch, _ in exits])
-            lengths = (
-                self._own[planes, hosts]
-                + self._to_leaves[self._twins.places(rows, self._leaf[planes, hosts])]
+            lengths = np.minimum.reduce(
+                [
+                    own[hosts] + self._to_leaves[self._twins.places(rows, leaf[hosts])]
+                    for own, leaf in zip(self._own, self._leaf, strict=True)
+                ]
             )
             sides["near_s"][hosts], sides["near_s_per_bit"][hosts] = lengths.min(axis=0).T
             lengths[..., 1] += self._lengths[[cable for _, cable in exits], 1:]

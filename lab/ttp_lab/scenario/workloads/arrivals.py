@@ -13,6 +13,8 @@ from ttp_lab.scenario.workloads.patterns import REQUEST_BYTES, REQUEST_VC
 from ttp_lab.scenario.workloads.stage import Stage
 
 FLOWS_PER_HOST = 50
+#: In the background, flows arrive for this many times the others' ideal.
+_BACKGROUND_MARGIN = 4
 
 
 def poisson(
@@ -27,6 +29,8 @@ def poisson(
         raise InputError("the load must be above 0")
     if flows and duration:
         raise InputError("give flows or duration, not both")
+    if stage.foreground_ps and not (flows or duration):
+        duration = _BACKGROUND_MARGIN * stage.foreground_ps
     sizes = sizes or _default_sizes(stage, load)
     ranks = len(stage.hosts)
     gap_ps = stage.wire_ps(sizes.mean_bytes) / load / ranks

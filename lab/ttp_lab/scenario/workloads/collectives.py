@@ -1,16 +1,40 @@
-"""The collectives of training. A rank starts a round when its last send is acknowledged and its last
-receive has arrived, as after a blocking send-and-receive."""
+"""One collective as a whole workload.
+
+The plainest are flows, one for each message, whose real arrays live targets check. There a rank starts a
+round when its last send is acknowledged and its last receive has arrived. All others are jobs.
+"""
 
 import numpy as np
 
 from ttp_input.errors import InputError
 from ttp_lab.dependencies import ACKED, RECEIVED, flow_event
 from ttp_lab.flows import Flows, Ints, Merge, check_flow_count
+from ttp_lab.jobs.builder import Job
+from ttp_lab.jobs.graph import Graph
 from ttp_lab.scenario.workloads.stage import Stage
+from ttp_lab.scenario.workloads.training import zipf_shares
 from ttpoe.collectives import Schedule, even_edges, schedule
 
 ELEMENT_BYTES = 4
-ALGORITHMS = ("ring", "halving-doubling")
+#: Those that flows can follow.
+FLOW_ALGORITHMS = {"allreduce": ("ring", "halving-doubling"), "allgather": ("ring",), "alltoall": ("direct",)}
+
+
+def as_job(
+    kind: str, stage: Stage, size: int | None = None, shuffle: bool | None = None, skew: float = 0
+) -> Graph:
+    """An all-to-all's `size` is for each pair, in the mean. With `skew`, some receivers get more."""
+    stage.require(2)
+    count, is_alltoall = len(stage.hosts), kind == "alltoall"
+    size = size or (
+        stage.default_size(64_000, count - 1)
+        if is_alltoall
+        else stage.default_size(16_000_000, 1 if kind in ("allgather", "reducescatter") else 2)
+    )
+    ranks = stage.rng.permutation(count) if (not is_alltoall if shuffle is None else shuffle) else None
+    job, shares = Job(kind, count), zipf_shares(count, skew, stage.rng) if skew else None
+    job.collective(kind, size * count if is_alltoall else size, ranks, shares=shares)
+    return job.graph()
 
 
 def allreduce(

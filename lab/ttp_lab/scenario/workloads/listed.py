@@ -12,14 +12,11 @@ from ttp_input.table import Parser, Table, name
 from ttp_lab.dependencies import ACKED, RECEIVED, flow_event
 from ttp_lab.flows import Flows
 from ttp_lab.scenario.workloads.catalog import COMMON
+from ttp_lab.scenario.workloads.operations import names
 from ttp_topologies.graph import Topology
 from ttpoe.wire import DATA_VC
 
 _WAITS = {"after": ACKED, "after_received": RECEIVED}
-
-
-def _names(value: object) -> list[str]:
-    return [name(item) for item in (value if isinstance(value, list) else [value])]
 
 
 def listed_flows(tables: Sequence[Table], topology: Topology) -> Flows:
@@ -27,7 +24,7 @@ def listed_flows(tables: Sequence[Table], topology: Topology) -> Flows:
         return topology.host(str(value).lower())
 
     parsers: dict[str, Parser] = {"name": name, "src": host, "dst": host, "size": units.size_bytes}
-    parsers |= COMMON | dict.fromkeys(_WAITS, _names)
+    parsers |= COMMON | dict.fromkeys(_WAITS, names)
     rows = [_row(table, parsers) for table in tables]
     wait_flow, wait_event = _waits(tables, rows)
     src, dst, size, vc, start, labels, jobs = (
@@ -38,6 +35,7 @@ def listed_flows(tables: Sequence[Table], topology: Topology) -> Flows:
         raise tables[int(flows.phase.argmin())].error("this flow can never start: flows wait in a circle")
     label_names, label = np.unique(labels, return_inverse=True)
     job_names, job = np.unique(jobs, return_inverse=True)
+    flows = replace(flows, names=tuple(row.get("name", "") for row in rows))
     return replace(
         flows, label=label, labels=tuple(label_names.tolist()), job=job, jobs=tuple(job_names.tolist())
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ttp_input.errors import InputError
 from ttp_lab.flows import Ints
 from ttp_topologies.graph import Topology
 
@@ -22,6 +23,18 @@ class Stage:
     rng: np.random.Generator
     #: The setting `until` is given.
     has_stop_time: bool = False
+    #: For a workload that runs in the background, how long the others take at least.
+    foreground_ps: int | None = None
+
+    def require(self, ranks: int) -> None:
+        if ranks > len(self.hosts):
+            whole = len(self.hosts) == self.topology.host_count
+            have = (
+                f"{self.topology.name} has only"
+                if whole
+                else "the hosts that are named or left for it are only"
+            )
+            raise InputError(f"the job has {ranks:,} ranks, and {have} {len(self.hosts):,}{' hosts' * whole}")
 
     def default_size(self, on_hardware: int, times: float = 1) -> int:
         """The size of a flow, if the busiest host cable carries it so many `times` in a step."""

@@ -110,9 +110,11 @@ def is_opening(address: int, count: int) -> bool:
     world = world_at(address)
     for index in range(count):
         flow = flow_at(world.flows, index)
-        node, mac = node_at(end_at(flow.source).node), nic_at(end_at(flow.destination).nic).mac
-        for number in range(1, node.end_count):
-            link = link_at(api.find_link(end_at(node.ends, number).nic, mac, 0, flow.vc))
+        node = node_at(end_at(flow.source).node)
+        for number in range(1, 1 if flow.is_inside else node.end_count):
+            link = link_at(
+                api.find_link(end_at(node.ends, number).nic, hosts.peer_mac(flow, number), 0, flow.vc)
+            )
             # With another plane to use, a link may go on trying for ever.
             if State.CLOSED.value < link.state < State.OPEN.value and (
                 node.end_count == 2 or link.retries < 3
@@ -145,7 +147,7 @@ def abort_flows(address: int, count: int) -> None:
     world = world_at(address)
     for index in range(count):
         flow = flow_at(world.flows, index)
-        if flow.message.start_ps >= 0 and flow.message.end_ps == 0:
+        if flow.message.start_ps >= 0 and flow.message.end_ps == 0 and not flow.is_inside:
             sender, receiver = end_at(flow.source).nic, end_at(flow.destination).nic
             _abort(sender, flow.link, world.now_ps)
             _abort(receiver, api.find_link(receiver, nic_at(sender).mac, 0, flow.vc), world.now_ps)

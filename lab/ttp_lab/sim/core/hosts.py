@@ -4,9 +4,12 @@ No payload is stored. A PAYLOAD's tags say which bytes it stands for, and the re
 """
 
 from ttp_lab.dependencies import ACKED, RECEIVED
-from ttp_lab.sim.core import cables, event_queue, starts
+from ttp_lab.sim.core import cables, event_queue, jobs, scale_up, starts
 from ttp_lab.sim.core.records import (
+    CONFIRMED,
     FLOW_TAG,
+    INDEX_BITS,
+    KIND_BITS,
     OFFSET_TAG,
     OTHER,
     PAYLOAD,
@@ -34,10 +37,16 @@ def _plan_nic(node: Node, end: End, now_ps: int) -> None:
     event_queue.plan(node, 2 * end.number, max(api.next_time(end.nic), now_ps))
 
 
+@inline
+def peer_mac(flow: Flow, port: int) -> int:
+    """Each port of the sender talks to the receiver's port of that number."""
+    return nic_at(end_at(flow.destination, port - 1).nic).mac
+
+
 @kernel
 def _send(world: World, node: Node, flow: Flow, now_ps: int) -> None:
-    mac = nic_at(end_at(flow.destination).nic).mac
     for number in range(1, node.end_count):
+        mac = peer_mac(flow, number)
         link_at(api.find_link(end_at(node.ends, number).nic, mac, 0, flow.vc)).latency = flow.latency
         # Even a NIC with nothing to send gets a turn, to hand back a message that failed at once.
         event_queue.plan(node, 2 * number, now_ps)
@@ -47,13 +56,28 @@ def _send(world: World, node: Node, flow: Flow, now_ps: int) -> None:
         api.send(flow.link, record_address(flow), now_ps)
 
 
+@inline
+def _on_notice(world: World, node: Node, bits: int, now_ps: int) -> None:
+    kind, index = bits & (1 << KIND_BITS) - 1, bits >> KIND_BITS & (1 << INDEX_BITS) - 1
+    if kind <= CONFIRMED:
+        scale_up.on_notice(world, node, kind, index, now_ps)
+    else:
+        jobs.on_notice(world, node, kind, bits >> KIND_BITS + INDEX_BITS, index, now_ps)
+    starts.settle(world, now_ps)
+
+
 @kernel
 def _on_start(world: World, node: Node, now_ps: int) -> None:
     code = starts.pop(node)
-    if code & 1:
-        _send(world, node, flow_at(world.flows, code >> 1), now_ps)
-    else:
+    if code < 0:
+        _on_notice(world, node, ~code, now_ps)
+    elif not code & 1:
         starts.hear(world, node, code >> 1, now_ps)
+    elif flow_at(world.flows, code >> 1).is_inside:
+        scale_up.send(world, node, code >> 1, now_ps)
+        starts.settle(world, now_ps)
+    else:
+        _send(world, node, flow_at(world.flows, code >> 1), now_ps)
 
 
 @inline
@@ -129,9 +153,9 @@ def _on_departure(world: World, node: Node, end: End, now_ps: int) -> None:
 @kernel
 def connect(flow: Flow, now_ps: int) -> None:
     """Give a flow its TTP link in each plane, which starts to open unless it exists."""
-    node, mac = node_at(end_at(flow.source).node), nic_at(end_at(flow.destination).nic).mac
-    for number in range(node.end_count - 1, 0, -1):
-        flow.link = api.open_link(end_at(node.ends, number).nic, mac, 0, flow.vc, now_ps)
+    node = node_at(end_at(flow.source).node)
+    for number in range(0 if flow.is_inside else node.end_count - 1, 0, -1):
+        flow.link = api.open_link(end_at(node.ends, number).nic, peer_mac(flow, number), 0, flow.vc, now_ps)
         _plan_nic(node, end_at(node.ends, number), now_ps)
 
 

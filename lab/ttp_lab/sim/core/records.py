@@ -1,6 +1,6 @@
 """The engine's records. Times are picoseconds; a field that names a record is its address."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from ttp_native.memory import I16, I32, U8, U16, Array, Record
 from ttpoe.core.records import Write
@@ -19,6 +19,15 @@ TRIP_TAG = 2  # its sender's tenant, above a count of the cables it has crossed
 NEXT_ARRIVAL_TAG = 3  # when the frame behind it on the cable arrives
 TENANT_SHIFT = 32
 HOPS_MASK = (1 << TENANT_SHIFT) - 1
+
+# The kinds of notice in a host's heap. The first three are of a flow inside a server.
+LANDING, LANDED, CONFIRMED, MESSAGE_ACKED, MESSAGE_RECEIVED, COMPUTED, BEGIN, RANK_FINISHED = range(8)
+KIND_BITS, INDEX_BITS = 3, 32
+
+
+def notice(kind: int, job: int, index: Any) -> Any:
+    """A Start's code for news of a flow, an operation or a rank. It is negative."""
+    return ~((job << INDEX_BITS | index) << KIND_BITS | kind)
 
 
 class Report(Record):
@@ -75,6 +84,9 @@ class World(Record):
     first_waiter: int  # `Flows.waiters`
     waiters: int
     needs: int  # how many events each flow still waits for
+    placements: int
+    scale_up_byte_ps: float
+    scale_up_trip_ps: int
     tapped_room: int
     writes: bool  # flows are remote writes, not bytes on one TTP link
 
@@ -109,6 +121,8 @@ class Node(Record):
     partition: int
     starts: int  # a heap of Start
     start_count: int
+    scale_up_out_ps: int  # when its link inside its server is free to send
+    scale_up_in_ps: int
 
 
 class End(Record):
@@ -155,10 +169,43 @@ class Flow(Record):
     vc: int
     delay_ps: int
     latency: int
+    is_inside: bool  # its hosts share a server
+    # Of a job's message.
+    is_summed: bool  # its bytes are among those that its whole has received
+    job: U16
+    round: I32
+    whole: int  # 0 for a flow that is no message
+    op: int
+    peer_op: int
+    next_spare: I32
+    # Of a flow that sums up such messages.
+    under_way: I32
+    busy_ps: int
+    since_ps: int  # when it last became busy. Of a message inside a server, when its first bit arrives.
+
+
+class Placement(Record):
+    """A job in the engine."""
+
+    job: int
+    seats: int
+    first_flow: int
+    finished: int  # ranks, in this iteration
+
+
+class Seat(Record):
+    """A rank's host, and its pool of messages. These are indexes of flows."""
+
+    node: int
+    spare: int  # 0 for none
+    fresh: int
 
 
 class Start(Record):
-    """`code` is twice a flow's index if one event that it waits for has happened; one more if it starts."""
+    """`code` is twice a flow's index if one event that it waits for has happened; one more if it starts.
+
+    Otherwise it is a `notice`.
+    """
 
     time_ps: int
     code: int
@@ -183,6 +230,8 @@ node_at = Node.accessor()
 end_at = End.accessor()
 tapped_at = Tapped.accessor()
 flow_at = Flow.accessor()
+placement_at = Placement.accessor()
+seat_at = Seat.accessor()
 start_at = Start.accessor()
 column_at = Column.accessor()
 port_reading_at = PortReading.accessor()

@@ -1,8 +1,9 @@
 """When flows start. Each host keeps a heap of its own flows' starts, and of the events they wait for."""
 
-from ttp_lab.sim.core import event_queue, mail
+from ttp_lab.sim.core import event_queue, mail, records
 from ttp_lab.sim.core.records import (
     HORIZON_PS,
+    MESSAGE_ACKED,
     Flow,
     Node,
     Start,
@@ -19,6 +20,8 @@ from ttp_native.memory import record_address
 
 #: A host has no port 0, so its departures' place in the event queue is free.
 SOURCE = 0
+
+notice = inline(records.notice)
 
 
 @inline
@@ -95,7 +98,10 @@ def tell(world: World, host: int, time_ps: int, code: int) -> None:
 
 @kernel
 def fire(world: World, here: Node, flow: Flow, kind: int, now_ps: int) -> None:
-    """Tell the flows that wait for this one. Other hosts may already be a lookahead further on."""
+    """Tell its job, or the flows that wait for it. Other hosts may already be a lookahead further on."""
+    if flow.whole:
+        push(world, here, now_ps, notice(MESSAGE_ACKED + kind, 0, flow.message.tag))
+        return
     for place in waiter_places(column_at(world.first_waiter).items, flow_event(flow.message.tag, kind)):
         waiter = column_at(world.waiters).items[place]
         host = end_at(flow_at(world.flows, waiter).source).node
