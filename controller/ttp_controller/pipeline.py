@@ -1,6 +1,6 @@
 """The P4 program's tables, counters and CPU port, between plain tuples and P4Runtime messages.
 
-finsy's entries take three times as long to encode (15 us against 5), and a k=16 fabric boots with 181,000.
+finsy's entries take three times as long to encode (15 us against 5), and a large fabric boots with millions.
 """
 
 import functools
@@ -162,23 +162,24 @@ class Pipeline:
                 f"a route of the P4 program has {cables} cables, but the controller plans for {MAX_CABLES}"
             )
         self._reasons = {number: name for name, number in self.punts.items()}
-        # Every leaf is sent the same hosts, so most messages are made once.
-        self._cached_update = functools.lru_cache(maxsize=1 << 15)(self._update)
+        # Most keys and actions come again and again, and joining two is far quicker than filling a message.
+        self._key_part = functools.lru_cache(1 << 14)(self._encode_key)
+        self._action_part = functools.lru_cache(1 << 14)(self._encode_action)
+        self._meter_cell = functools.cache(lambda name, key: self.update(name, key, True, None).entity)
+        self._packet_part = functools.cache(self._encode_packet)
+        self.counter = functools.cache(self._counter)
+        """The entity that reads a counter's cell, by its name and index. Don't change it."""
 
     def size(self, table: str) -> int:
         return self._tables[table].size
 
     def update(self, table: str, key: Key, old: bool, value: Value | None) -> p4r.Update:
         """The update that gives a key its value, or takes it away. `old` says that it has one now."""
-        # A default entry is one switch's own, and its metadata can be large.
-        return (self._cached_update if key else self._update)(table, key, old, value)
-
-    def _update(self, table: str, key: Key, old: bool, value: Value | None) -> p4r.Update:
-        update = p4r.Update(type=update_type(table in self._meters or not key, old, value is not None))
-        numbers = value[1] if value else ()
+        kind = update_type(table in self._meters or not key, old, value is not None)
         if table in self._tables:
-            self._fill_entry(update.entity.table_entry, table, key, value)
-        elif table in self._meters:
+            return self._entry_update(kind, table, key, value)
+        update, numbers = p4r.Update(type=kind), value[1] if value else ()
+        if table in self._meters:
             meter = update.entity.meter_entry
             meter.meter_id, meter.index.index = self._meters[table].id, key[0]
             if numbers:
@@ -196,17 +197,35 @@ class Pipeline:
                 )
         return update
 
-    def _fill_entry(self, entry: p4r.TableEntry, table: str, key: Key, value: Value | None) -> None:
+    def _entry_update(self, kind: int, table: str, key: Key, value: Value | None) -> p4r.Update:
+        """Protobuf reads two messages in a row as one."""
+        if value is None:
+            return p4r.Update.FromString(self._key_part(kind, table, key))
+        action, numbers = value
+        count = len(ACTIONS[action])
+        update = p4r.Update.FromString(
+            self._key_part(kind, table, key) + self._action_part(action, numbers[:count])
+        )
+        if len(numbers) > count:
+            update.entity.table_entry.metadata = metadata_of(value)
+        return update
+
+    def _encode_key(self, kind: "p4r.Update.Type.ValueType", table: str, key: Key) -> bytes:
+        update = p4r.Update(type=kind)
+        entry = update.entity.table_entry
         entry.table_id, field_ids, _, _ = self._tables[table]
         entry.is_default_action = not key
         for field_id, number in zip(field_ids, key, strict=True):
             entry.match.add(field_id=field_id).exact.value = _bytes(number)
-        if value is not None:
-            action = entry.action.action
-            action.action_id, param_ids, _, _ = self._actions[value[0]]
-            for param_id, number in zip(param_ids, value[1][: len(param_ids)], strict=True):
-                action.params.add(param_id=param_id, value=_bytes(number))
-            entry.metadata = metadata_of(value)
+        return update.SerializeToString()
+
+    def _encode_action(self, name: str, numbers: tuple[int, ...]) -> bytes:
+        update = p4r.Update()
+        action = update.entity.table_entry.action.action
+        action.action_id, param_ids, _, _ = self._actions[name]
+        for param_id, number in zip(param_ids, numbers, strict=True):
+            action.params.add(param_id=param_id, value=_bytes(number))
+        return update.SerializeToString()
 
     def read_all(self, meters: Mapping[str, Iterable[Key]]) -> list[p4r.Entity]:
         """The entities that read every table, and these cells of the meters."""
@@ -215,9 +234,7 @@ class Pipeline:
             for table in self._tables.values()
         ]
         entities += self.read_replicas()
-        return entities + [
-            self.update(name, key, True, None).entity for name in meters for key in meters[name]
-        ]
+        return entities + [self._meter_cell(name, key) for name in meters for key in meters[name]]
 
     def read_replicas(self) -> list[p4r.Entity]:
         return [self.update(table, (0,), True, None).entity for table in (GROUPS, SESSIONS)]
@@ -260,7 +277,7 @@ class Pipeline:
         params = {param.param_id: param.value for param in action.params}
         return with_metadata(name, _numbers(params, self._actions[name]), entry.metadata)
 
-    def counter(self, name: str, index: int) -> p4r.Entity:
+    def _counter(self, name: str, index: int) -> p4r.Entity:
         entry = p4r.CounterEntry(counter_id=self._counters[name].id, index=p4r.Index(index=index))
         return p4r.Entity(counter_entry=entry)
 
@@ -273,10 +290,15 @@ class Pipeline:
         ]
 
     def packet_out(self, frame: bytes, port: int, as_received: bool = False) -> p4r.PacketOut:
-        packet = p4r.PacketOut(payload=frame)
+        packet = p4r.PacketOut.FromString(self._packet_part(port, as_received))
+        packet.payload = frame
+        return packet
+
+    def _encode_packet(self, port: int, as_received: bool) -> bytes:
+        packet = p4r.PacketOut()
         for field_id, number in zip(self._headers["packet_out"].member_ids, (port, as_received), strict=True):
             packet.metadata.add(metadata_id=field_id, value=_bytes(number))
-        return packet
+        return packet.SerializeToString()
 
     def punted(self, packet: p4r.PacketIn) -> Punted:
         fields = {field.metadata_id: field.value for field in packet.metadata}

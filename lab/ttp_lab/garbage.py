@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 #: New objects between two collections. Python's own figure, 700 or 2,000, suits programs that keep few.
 YOUNG_OBJECTS = 100_000
+#: Between two collections of older objects. Setting up a large fabric takes about this many.
+_YOUNG_COLLECTIONS = 40
 _is_last_run = _has_leftovers = False
 
 
@@ -28,7 +30,7 @@ def collected_apart() -> Iterator[None]:
         gc.collect()
     thresholds = gc.get_threshold()
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(YOUNG_OBJECTS, _YOUNG_COLLECTIONS)
     try:
         yield
     finally:

@@ -123,46 +123,52 @@ class Entry(NamedTuple):
 
 
 class EntryDecoder:
-    """A fabric's switches are mostly sent the same entries, so each is decoded once."""
+    """A fabric's switches are mostly sent the same entries, or at least actions, so each is decoded once."""
 
     def __init__(self, tables: Mapping[int, TableInfo]) -> None:
         self._tables = tables
         self._remembered: dict[bytes, Entry] = {}
+        self._choices: dict[tuple[int, bool, bytes], Choice] = {}
         self._remembered_bytes = 0
 
     def decode(self, message: p4r.TableEntry) -> Entry:
         serialized = message.SerializeToString()
         entry = self._remembered.get(serialized)
         if entry is None:
-            entry = _decode_entry(message, find(self._tables, message.table_id, "table"))
+            entry = self._decode_entry(message, find(self._tables, message.table_id, "table"))
             if self._remembered_bytes > _MAX_REMEMBERED_BYTES:
-                self._remembered, self._remembered_bytes = {}, 0
+                self._remembered, self._choices, self._remembered_bytes = {}, {}, 0
             self._remembered_bytes += len(serialized)
             self._remembered[serialized] = entry
         return entry
 
+    def _decode_entry(self, message: p4r.TableEntry, table: TableInfo) -> Entry:
+        present = {field.name for field, _ in message.ListFields()}
+        is_default = "is_default_action" in present
+        if not present <= {"table_id", "match", "action", "priority"}:
+            _check_extras(present, table)
+        if not is_default and not table.match.fields:
+            raise invalid(f"{table.name} has no key, so it has only a default entry")
+        if message.idle_timeout_ns < 0:
+            raise invalid("an idle timeout cannot be negative")
+        return Entry(
+            table.id,
+            None if is_default else table.identify(message),
+            self._choice(message.action, table, is_default) if "action" in present else None,
+            message.metadata,
+            message.controller_metadata,
+            message.idle_timeout_ns,
+            meter_rates(message.meter_config) if "meter_config" in present else None,
+            counter_value(message.counter_data, table.counter.spec)
+            if table.counter and "counter_data" in present
+            else None,
+        )
 
-def _decode_entry(message: p4r.TableEntry, table: TableInfo) -> Entry:
-    present = {field.name for field, _ in message.ListFields()}
-    is_default = "is_default_action" in present
-    if not present <= {"table_id", "match", "action", "priority"}:
-        _check_extras(present, table)
-    if not is_default and not table.match.fields:
-        raise invalid(f"{table.name} has no key, so it has only a default entry")
-    if message.idle_timeout_ns < 0:
-        raise invalid("an idle timeout cannot be negative")
-    return Entry(
-        table.id,
-        None if is_default else table.identify(message),
-        _decode_choice(message.action, table, is_default) if "action" in present else None,
-        message.metadata,
-        message.controller_metadata,
-        message.idle_timeout_ns,
-        meter_rates(message.meter_config) if "meter_config" in present else None,
-        counter_value(message.counter_data, table.counter.spec)
-        if table.counter and "counter_data" in present
-        else None,
-    )
+    def _choice(self, message: p4r.TableAction, table: TableInfo, is_default: bool) -> Choice:
+        key = table.id, is_default, message.SerializeToString()
+        if key not in self._choices:
+            self._choices[key] = _decode_choice(message, table, is_default)
+        return self._choices[key]
 
 
 def _check_extras(present: set[str], table: TableInfo) -> None:
