@@ -2,40 +2,33 @@
 
 python -m benchmarks.rivals_htsim PATH/htsim_uec
 
-Both get a fat-tree with cables of 1 us and switches that add no delay, and otherwise their own defaults.
 Neither pays for opening a connection, and a flow ends when its sender has the last ACK.
 Exits with 1 unless, in every row, we finish sooner than htsim's best balancer, with at most half its excess.
 """
 
 import argparse
-import re
 import sys
 import tempfile
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
-import numpy as np
-
-from benchmarks.sim_speed import execute, run_json
+from benchmarks.htsim import (
+    DELAY_US,
+    HTSIM_HEADER_BYTES,
+    PAYLOAD_BYTES,
+    Case,
+    our_arguments,
+    run_htsim,
+    write_matrix,
+)
+from benchmarks.processes import run_json
 from ttp_input.units import format_size
 from ttpoe.wire import CHUNK_BYTES, HEADER_BYTES, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 
-PAYLOAD_BYTES = 4096
-DELAY_US = 1
 BALANCERS = ("reps", "bitmap", "oblivious", "mixed")
 #: Between two pods. A random permutation of this many hosts always has such a flow.
 CABLES = 6
-
-
-class Case(NamedTuple):
-    k: int
-    rate_gbps: int
-    size_bytes: int
-
-    @property
-    def hosts(self) -> int:
-        return self.k**3 // 4
 
 
 class Framing(NamedTuple):
@@ -52,7 +45,7 @@ CASES = [
     Case(8, 400, 16_000_000),
     Case(16, 400, 2_000_000),
 ]
-HTSIM = Framing(64, 64)
+HTSIM = Framing(HTSIM_HEADER_BYTES, 64)
 OURS = Framing(HEADER_BYTES + CHUNK_BYTES + WIRE_OVERHEAD_BYTES, MIN_FRAME_BYTES + WIRE_OVERHEAD_BYTES)
 
 
@@ -67,39 +60,8 @@ def ideal_us(case: Case, framing: Framing) -> float:
     return 8e-3 * (sent_bytes + forwarded_bytes) / case.rate_gbps + 2 * CABLES * DELAY_US
 
 
-def write_matrix(path: Path, case: Case, seed: int) -> None:
-    """A permutation in which no host sends to itself. Both simulators number hosts in leaf order."""
-    rng, hosts = np.random.default_rng(seed), np.arange(case.hosts)
-    while ((peers := rng.permutation(hosts)) == hosts).any():
-        pass
-    flows = [f"{src}->{dst} id {src + 1} start 0 size {case.size_bytes}" for src, dst in enumerate(peers)]
-    path.write_text("\n".join([f"Nodes {case.hosts}", f"Connections {case.hosts}", *flows, ""]))
-
-
-def htsim_us(program: Path, matrix: Path, case: Case, balancer: str, seed: int) -> float:
-    options = {
-        "-tm": matrix,
-        "-nodes": case.hosts,
-        "-linkspeed": case.rate_gbps * 1000,
-        "-mtu": PAYLOAD_BYTES + HTSIM.header,
-        "-hop_latency": DELAY_US,
-        "-switch_latency": 0,
-        "-end": 100_000,
-        "-seed": seed,
-        "-load_balancing_algo": balancer,
-    }
-    words = [str(word) for pair in options.items() for word in pair]
-    ends = re.findall(r"finished at (\S+)", execute([str(program), "-sender_cc_only", *words]).output)
-    if len(ends) != case.hosts:
-        sys.exit(f"with {balancer}, htsim finished {len(ends)} of {case.hosts} flows")
-    return max(map(float, ends))
-
-
 def ours_us(matrix: Path, case: Case, seed: int) -> float:
-    topology = f"fat-tree:k={case.k},rate={case.rate_gbps}G,delay={DELAY_US}us"
-    result, _ = run_json(
-        str(matrix), f"--topology={topology}", f"--payload={PAYLOAD_BYTES}", f"--seed={seed}"
-    )
+    result, _ = run_json(*our_arguments(matrix, case.topology, seed))
     return float(result["steps"][0]["completion_s"]) * 1e6
 
 
@@ -109,10 +71,10 @@ def compare(program: Path, case: Case, seeds: range) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         matrix = Path(folder) / "permutation.cm"
         for seed in seeds:
-            write_matrix(matrix, case, seed)
+            write_matrix(matrix, case.hosts, case.size_bytes, seed)
             times_us["ours"].append(ours_us(matrix, case, seed))
             for balancer in BALANCERS:
-                times_us[balancer].append(htsim_us(program, matrix, case, balancer, seed))
+                times_us[balancer].append(run_htsim(program, matrix, case, balancer, seed)[0])
     mean_us = {name: mean(each) for name, each in times_us.items()}
     excess = {
         name: us / ideal_us(case, OURS if name == "ours" else HTSIM) - 1 for name, us in mean_us.items()

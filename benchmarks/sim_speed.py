@@ -1,125 +1,178 @@
-"""The simulator's speed beside htsim's, and its set-up time, memory and pauses.
+"""The simulator's time and memory as a whole process, beside htsim's.
 
-python -m benchmarks.sim_speed --htsim PATH/htsim_uec --samples FOLDER
+python -m benchmarks.sim_speed [--htsim PATH/htsim_uec] [ROW ...]
 
-FOLDER holds htsim's two permutations and their topologies, at any depth. In that comparison both
-sides have 1 KB payloads, and ours has one lane. `rivals_htsim` compares what the two fabrics achieve.
+Without rows it runs them all, which takes some minutes and 10 GB. Without htsim it gives our own figures.
+It exits with 1 if a row misses its target.
 """
 
 import argparse
-import json
-import os
-import re
-import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ttp_lab import api
+from benchmarks.htsim import PAYLOAD_BYTES, Case, our_arguments, run_htsim, write_matrix
+from benchmarks.processes import Finished, execute, run_json
 
-# The matrix, the topology, and its hosts' rate in Mb/s, which htsim must be told as well.
-CASES = [
-    ("perm_128n_128c_2MB.cm", "fat_tree_128_1os.topo", 100_000),
-    ("perm_1024n_1024c_0u_2000000b.cm", "fat_tree_1024_1os.topo", 200_000),
-]
-TTPFABRIC = [sys.executable, "-m", "ttp_lab.cli"]
+RATE_GBPS = 400
+BALANCER = "reps"
 
 
-class Finished(NamedTuple):
-    output: str
-    wall_s: float
-    peak_mb: float
+class Bench(NamedTuple):
+    matrix: Path
+    htsim: Path | None
+    repeats: int
+    seed: int
 
 
-def execute(command: list[str]) -> Finished:
-    """In a folder of its own, since htsim writes logs there."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
-        began_s = time.perf_counter()
-        child = subprocess.Popen(command, stdout=output, cwd=folder)
-        _, status, usage = os.wait4(child.pid, 0)
-        wall_s, child.returncode = time.perf_counter() - began_s, os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            sys.exit(f"{' '.join(command)} exited with {child.returncode}")
-        output.seek(0)
-        return Finished(output.read(), wall_s, usage.ru_maxrss / 1024)
+class Figure(NamedTuple):
+    text: str
+    #: None where there is no target.
+    is_met: bool | None = None
 
 
-def run_json(*arguments: str) -> tuple[dict[str, Any], Finished]:
-    finished = execute([*TTPFABRIC, "run", *arguments, "--json"])
-    return json.loads(finished.output), finished
+class Run(NamedTuple):
+    result: dict[str, Any]
+    finished: Finished
+
+    @property
+    def setup_s(self) -> float:
+        """All but the steps: starting Python, reading, booting the fabric, scoring and printing."""
+        return float(self.finished.wall_s - self.result["wall_s"]["run"])
+
+    def __str__(self) -> str:
+        over_ideal, (_, wall_s, peak_mb) = self.result["steps"][0]["over_ideal"], self.finished
+        return f"sim {wall_s:.2f} s, set-up {self.setup_s:.2f} s; {peak_mb:,.0f} MB; {over_ideal:.2f} x ideal"
 
 
-def find(folder: Path, name: str) -> str:
-    for path in sorted(folder.rglob(name)):
-        return str(path.resolve())
-    sys.exit(f"{folder} holds no {name}")
+def ours(bench: Bench, topology: str, **variables: str) -> Run:
+    return Run(*run_json(*our_arguments(bench.matrix, topology, bench.seed), **variables))
 
 
-def beside_htsim(htsim: Path, samples: Path, repeats: int) -> None:
-    print("Data frames delivered a second, best of", repeats, "turns each; neither side's set-up counts")
-    for matrix_name, topology_name, rate_mbps in CASES:
-        matrix, topology = find(samples, matrix_name), find(samples, topology_name)
-        peer = [str(htsim.resolve()), "-sender_cc_only", "-mtu", "1088", "-tm", matrix, "-topo", topology]
-        peer += ["-linkspeed", str(rate_mbps), "-end"]
-        whole, setup, ours = [], [], []
-        for _ in range(repeats):
-            whole.append(execute([*peer, "100000"]))
-            setup.append(execute([*peer, "1"]).wall_s)
-            ours.append(run_json(matrix, "--topology", topology, "--lanes", "1"))
-        frames, acks = map(int, re.findall(r"New: (\d+) .* ACKs: (\d+)", whole[0].output)[0])
-        peer_rate = frames / (min(each.wall_s for each in whole) - min(setup))
-        result, finished = min(ours, key=lambda pair: pair[0]["wall_s"]["run"])
-        rate = result["frames"]["delivered"] / result["wall_s"]["run"]
-        print(
-            f"  {matrix_name}: sim {rate:,.0f}, htsim {peer_rate:,.0f}: {rate / peer_rate:.2f} x\n"
-            f"    sim: {result['frames']['delivered']:,} frames, each with its ACK; set-up "
-            f"{result['wall_s']['setup']:.1f} s; {finished.peak_mb:,.0f} MB\n"
-            f"    htsim: {frames:,} frames, {acks:,} ACKs; set-up {min(setup):.1f} s"
-        )
+def quickest(runs: list[Run]) -> Run:
+    return min(runs, key=lambda run: run.finished.wall_s)
 
 
-def run_wall_s(workload: str, repeats: int, **options: Any) -> float:
-    return min(api.run(workload, **options).measured.run_wall_s for _ in range(repeats))
+def beside_htsim(case: Case, bench: Bench, judges_speed: bool = True) -> list[Figure]:
+    """The two take turns, so that a change in the machine's speed meets both."""
+    write_matrix(bench.matrix, case.hosts, case.size_bytes, bench.seed)
+    runs, peers = [], []
+    for _ in range(bench.repeats):
+        runs.append(ours(bench, case.topology))
+        if bench.htsim:
+            peers.append(run_htsim(bench.htsim, bench.matrix, case, BALANCER, bench.seed)[1])
+    run = quickest(runs)
+    if not peers:
+        return [Figure(str(run))]
+    peer = min(peers, key=lambda each: each.wall_s)
+    speed, memory = peer.wall_s / run.finished.wall_s, run.finished.peak_mb / peer.peak_mb
+    return [
+        Figure(str(run)),
+        Figure(f"htsim {peer.wall_s:.2f} s; {peer.peak_mb:,.0f} MB"),
+        Figure(f"{speed:.2f} x htsim's speed", speed >= 3 if judges_speed else None),
+        Figure(f"{memory:.2f} x its memory", memory <= 1 if case.hosts >= 8192 else None),
+    ]
 
 
-def alone(repeats: int) -> None:
-    tiny = [run_json("permutation", "--size", "1KB")[1].wall_s for _ in range(repeats)]
-    print(f"A tiny run with warm caches: {min(tiny):.2f} s")
+def few_flows(bench: Bench) -> list[Figure]:
+    case = Case(32, RATE_GBPS, 2_000_000)
+    write_matrix(bench.matrix, case.hosts, case.size_bytes, bench.seed, senders=8)
+    run = quickest([ours(bench, case.topology) for _ in range(bench.repeats)])
+    return [
+        Figure(str(run)),
+        Figure("set-up within 10 s", run.setup_s <= 10),
+        Figure("all within 12 s", run.finished.wall_s <= 12),
+    ]
 
-    result, finished = run_json("permutation", "--topology", "fat-tree:k=16")
-    print(f"k=16: discovered and programmed in {result['wall_s']['setup']:.1f} s; {finished.peak_mb:,.0f} MB")
 
-    for size in ("2MB", "20MB"):
-        result, finished = run_json("permutation", "--topology", "fat-tree:k=8", "--size", size)
-        print(f"k=8, {size} flows: {result['wall_s']['run']:.2f} s, {finished.peak_mb:,.0f} MB")
+def largest(shape: str, hosts: int, bench: Bench) -> list[Figure]:
+    write_matrix(bench.matrix, hosts, 256_000, bench.seed)
+    run = ours(bench, f"{shape},rate={RATE_GBPS}G")
+    return [
+        Figure(str(run)),
+        Figure("within 3 minutes and 16 GB", run.finished.wall_s < 180 and run.finished.peak_mb < 16_000),
+    ]
 
-    for k in (4, 8):
-        none_s, usual_s, long_s = (
-            run_wall_s("permutation:size=1KB", repeats, topology=f"fat-tree:k={k}", steps=11, pause=pause)
-            / 10
-            for pause in ("0", "20ms", "10s")
-        )
-        print(
-            f"k={k}: a 20 ms pause, with the controller's work on the step before it, costs "
-            f"{(usual_s - none_s) * 1e3:.1f} ms; each idle 20 ms after that, {(long_s - usual_s) * 2:.3f} ms"
-        )
+
+def threads(case: Case, bench: Bench) -> list[Figure]:
+    write_matrix(bench.matrix, case.hosts, case.size_bytes, bench.seed)
+    turns = [
+        [ours(bench, case.topology, TTPFABRIC_THREADS=count) for count in "12"] for _ in range(bench.repeats)
+    ]
+    one, two = (quickest(list(runs)) for runs in zip(*turns, strict=True))
+    steps, whole = (
+        one.result["wall_s"]["run"] / two.result["wall_s"]["run"],
+        one.finished.wall_s / two.finished.wall_s,
+    )
+    return [
+        Figure(f"one thread: {one}"),
+        Figure(f"two threads: {two}"),
+        Figure(f"the steps run {steps:.2f} x as fast, and the whole process {whole:.2f} x", steps >= 1.6),
+        Figure("the results are the same", one.result | {"wall_s": 0} == two.result | {"wall_s": 0}),
+    ]
+
+
+def address_space(bench: Bench) -> list[Figure]:
+    topology = Case(16, RATE_GBPS, 0).topology
+    program = (
+        "from ttp_lab import api\n"
+        f"api.run('permutation', size='2MB', topology='{topology}', payload={PAYLOAD_BYTES})\n"
+        "print(open('/proc/self/status').read().split('VmPeak:')[1].split()[0])"
+    )
+    finished = execute([sys.executable, "-c", program])
+    return [Figure(f"{int(finished.output) / 1024:,.0f} MB mapped, {finished.peak_mb:,.0f} MB used")]
+
+
+def tiny(bench: Bench) -> list[Figure]:
+    return [
+        Figure(str(quickest([Run(*run_json("permutation", "--size=1KB")) for _ in range(bench.repeats)])))
+    ]
+
+
+ROWS: dict[str, tuple[str, Callable[[Bench], list[Figure]]]] = {
+    "tiny": ("16 hosts x 1 KB", tiny),
+    "128": ("128 hosts x 16 MB", partial(beside_htsim, Case(8, RATE_GBPS, 16_000_000))),
+    "1024": ("1,024 hosts x 2 MB", partial(beside_htsim, Case(16, RATE_GBPS, 2_000_000))),
+    "8192": ("8,192 hosts x 2 MB", partial(beside_htsim, Case(32, RATE_GBPS, 2_000_000))),
+    "8192-short": (
+        "8,192 hosts x 256 KB",
+        partial(beside_htsim, Case(32, RATE_GBPS, 256_000), judges_speed=False),
+    ),
+    "8-flows": ("8 flows of 2 MB on 8,192 hosts", few_flows),
+    "32768": ("32,768 hosts x 256 KB, 4:1", partial(largest, "fat-tree:k=32,hosts=64", 32_768)),
+    "35152": ("35,152 hosts x 256 KB, 1:1", partial(largest, "fat-tree:k=52", 35_152)),
+    "threads": ("1,024 hosts x 2 MB, on threads", partial(threads, Case(16, RATE_GBPS, 2_000_000))),
+    "threads-8192": ("8,192 hosts x 2 MB, on threads", partial(threads, Case(32, RATE_GBPS, 2_000_000))),
+    "address-space": ("1,024 hosts x 2 MB, address space", address_space),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--htsim", type=Path, help="htsim_uec, built optimised; without it, no comparison")
-    parser.add_argument("--samples", type=Path)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--htsim", type=Path, help="htsim_uec, built optimised")
+    parser.add_argument("--repeats", type=int, default=1, help="each time is the least of so many")
+    parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    if bool(arguments.htsim) != bool(arguments.samples):
-        parser.error("--htsim and --samples go together")
-    # A child's peak memory is never below its parent's, so the runs in this process come last.
-    run_json("permutation", "--size", "1KB")  # fills the caches
-    if arguments.htsim:
-        beside_htsim(arguments.htsim, arguments.samples, arguments.repeats)
-    alone(arguments.repeats)
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"there is no row {unknown.pop()}; choose from {', '.join(ROWS)}")
+    if arguments.htsim and not arguments.htsim.is_file():
+        parser.error(f"there is no file {arguments.htsim}")
+    missed = False
+    with tempfile.TemporaryDirectory() as folder:
+        htsim = arguments.htsim and arguments.htsim.resolve()
+        bench = Bench(Path(folder) / "permutation.cm", htsim, max(arguments.repeats, 1), arguments.seed)
+        write_matrix(bench.matrix, 16, 10_000, bench.seed)
+        ours(bench, "fat-tree:k=4")  # fills the caches
+        for title, measure in (ROWS[name] for name in arguments.rows or ROWS):
+            print(title, flush=True)
+            for text, is_met in measure(bench):
+                print(f"  {text}{'' if is_met is None else ': met' if is_met else ': MISSED'}", flush=True)
+                missed |= is_met is False
+    sys.exit(missed)
 
 
 if __name__ == "__main__":

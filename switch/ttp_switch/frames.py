@@ -18,6 +18,7 @@ LINE_BYTES = 64
 MAX_FRAME_BYTES = 65535
 HEADROOM_BYTES = 512
 _PAGE_BITS = 12
+_DEPARSER_PADDING_BYTES = 8
 _FIRST_BLOCK_BYTES, _BLOCK_BYTES, _LEAST_SLOTS = 2 << 20, 16 << 20, 64
 # A block begins with a record, and ends with a line that the parser may read: it copies whole vectors.
 _HEAD_BYTES = 2 * LINE_BYTES
@@ -58,8 +59,9 @@ class SlotPool:
     """
 
     def __init__(self, count: int, slot_bytes: int) -> None:
-        # An odd number of lines spreads the slots over all the cache's sets.
-        self.stride = (-(-slot_bytes // LINE_BYTES) | 1) * LINE_BYTES
+        lines = -(-slot_bytes // LINE_BYTES)
+        # With a multiple of four lines, the slots' first lines would crowd into a few of the cache's sets.
+        self.stride = (lines + (lines % 4 == 0)) * LINE_BYTES
         self.count, first_count = count, min(count, max(_FIRST_BLOCK_BYTES // self.stride, _LEAST_SLOTS))
         self.memory = memory.allocate(np.uint8, _SPARE_BYTES + first_count * self.stride)
         memory.keep_pages_small(self.memory)
@@ -96,7 +98,8 @@ class FramePool(SlotPool):
             raise ValueError(f"a frame holds 1 to {MAX_FRAME_BYTES} bytes, not {max_held}")
         self.max_held = max_held
         # Starting mid-line leaves a short tag room in the line that the headers are in.
-        self.data_offset = Frame.itemsize + -(-headroom // LINE_BYTES) * LINE_BYTES + LINE_BYTES // 2
+        least = Frame.itemsize + _DEPARSER_PADDING_BYTES + headroom
+        self.data_offset = max(least, least // LINE_BYTES * LINE_BYTES + LINE_BYTES // 2)
         super().__init__(count, self.data_offset + max_held)
         self.record["data_offset"] = self.data_offset
         self.record["max_held"] = max_held

@@ -98,8 +98,12 @@ class Switch:
         self.tables: Mapping[str, Table] = _Tables(self._state, self.pipeline, self.profiles)
         self.counters = {name: state.column(Counter, column) for name, column in program.counters.items()}
         self.meters = {name: Meters(state, meter.region) for name, meter in program.meters.items()}
-        self.registers = {name: Registers(state, register) for name, register in program.registers.items()}
         self.value_sets = {name: ValueSet(state, each) for name, each in program.value_sets.items()}
+
+    @functools.cached_property
+    def registers(self) -> dict[str, Registers]:
+        declared = self.pipeline.program.registers
+        return {name: Registers(self._state, register) for name, register in declared.items()}
 
     # Ports
 

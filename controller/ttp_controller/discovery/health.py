@@ -5,7 +5,7 @@ went first. The port's count of bytes decides: a healthy port sends at its full 
 The leaves may leave a slow cable before it is sampled, so the epochs that its switch found slow count too.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median_low
@@ -70,7 +70,7 @@ class _Record:
     """When a frame last left it that had waited far longer than a full buffer takes."""
     suspicion: _Backlog | None = None
     """The backlog for which its count of bytes is being read."""
-    readings: deque[_Reading] = field(default_factory=lambda: deque(maxlen=KEPT_READINGS))
+    readings: tuple[_Reading, ...] = ()
     slow_relapses: int = 0
     slow_until_ns: int = 0
 
@@ -178,7 +178,7 @@ class Health:
         """A reading of all that a port has put on its cable."""
         record = self._records[port]
         if record.readings and sent_bytes < record.readings[-1].sent_bytes:  # its switch has rebooted
-            record.readings.clear()
+            record.readings = ()
         suspicion, record.suspicion = record.suspicion, None
         if suspicion and port.up:
             from_ns, until_ns = suspicion.busy_from_ns, min(suspicion.busy_until_ns, asked_ns)
@@ -193,7 +193,7 @@ class Health:
                     f" while it sent at no more than {max(min(shares), 0.01):.0%} of its rate"
                 )
                 self._convict(port, evidence, now_ns)
-        record.readings.append(_Reading(now_ns, sent_bytes))
+        record.readings = (*record.readings[1 - KEPT_READINGS :], _Reading(now_ns, sent_bytes))
 
     def release(self, port: Port, now_ns: int) -> None:
         self._view.cabling.release(port)

@@ -36,7 +36,7 @@ from ttpoe.wire import ACK_BITS, MIN_FRAME_BYTES, WIRE_OVERHEAD_BYTES
 TOO_LONG = f"`sim` can run for {HORIZON_PS / 3600e12:.0f} hours of virtual time at most"
 _CPU_QUEUE_FRAMES = 4096
 #: fabric.p4 adds 158 bytes at most: a tag, INT of seven hops and a report's headers.
-_OWN_HEADROOM_BYTES = 192
+_OWN_HEADROOM_BYTES = 168
 _TAPPED = struct.Struct("=qiHH")
 # The runs of a comparison or a sweep share their program.
 _pipeline_of = functools.lru_cache(1)(Pipeline)
