@@ -2,9 +2,10 @@
 
 from ttpoe.live.bond import Bond
 from ttpoe.live.connection import LinkError, RemoteWrite, Transfer, WriteState
-from ttpoe.live.endpoint import Endpoint, open_socket
+from ttpoe.live.endpoint import Endpoint
 from ttpoe.live.link import Link
 from ttpoe.live.memory import Arrival, Region
+from ttpoe.live.sockets import open_socket, open_tunnel
 from ttpoe.live.stream import Stream
 
 __all__ = [
@@ -19,4 +20,5 @@ __all__ = [
     "Transfer",
     "WriteState",
     "open_socket",
+    "open_tunnel",
 ]

@@ -18,6 +18,7 @@ from ttpoe.core.records import MAX_PLANES, Failure, Link, Message
 from ttpoe.live.connection import Connection, LinkError
 from ttpoe.live.driver import Port, shared_driver
 from ttpoe.live.memory import MAX_REGIONS, Arrival, Buffer, Memory, Region
+from ttpoe.live.sockets import mac_of
 from ttpoe.nic import Counters, Host, Nic
 from ttpoe.settings import Settings
 
@@ -48,7 +49,7 @@ class Adapter(ABC, Generic[C]):
     ) -> None:
         if not 1 <= len(sockets) <= MAX_PLANES:
             raise ValueError(f"a host needs from 1 to {MAX_PLANES} sockets, not {len(sockets)}")
-        self.mac, *others = {_own_mac(sock, mac) for sock in sockets}
+        self.mac, *others = {_mac_number(mac_of(sock) if mac is None else mac) for sock in sockets}
         if others:
             raise ValueError("a host must have the same MAC address in every plane")
         self._sockets = list(sockets)
@@ -58,13 +59,12 @@ class Adapter(ABC, Generic[C]):
         self._by_leader: dict[int, C] = {}
         self._by_stripe: dict[tuple[int, int], C] = {}
         self._ended_totals = Counters()
+        self._backlog: asyncio.Queue[C | None] = asyncio.Queue()
         self._running = False
 
     async def __aenter__(self) -> Self:
-        invoke(Call.NEXT_TIME, next(iter(self._nics)))  # so that it is compiled before any link's timer runs
         self._news_fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        descriptors = [sock.fileno() for sock in self._sockets]
-        self._port = shared_driver().attach(self._host.address, descriptors, self._news_fd)
+        self._port = shared_driver().attach(self._host.address, self._sockets, self._news_fd)
         self._memory = Memory(self._host, self._port, self._connection_at)
         asyncio.get_running_loop().add_reader(self._news_fd, self._take_news)
         self._running = True
@@ -85,6 +85,11 @@ class Adapter(ABC, Generic[C]):
         """The longest time for which a cable stood idle only because the processor was busy."""
         return max(int(nic.record["late_ps"]) for nic in self._nics.values()) * 1e-12
 
+    @property
+    def give_up_s(self) -> float:
+        """A link fails when it has waited this long for an answer."""
+        return self._settings.give_up_ps * 1e-12
+
     def totals(self) -> Counters:
         """Of all TTP links so far."""
         return sum((nic.totals() for nic in self._nics.values()), self._ended_totals)
@@ -102,6 +107,15 @@ class Adapter(ABC, Generic[C]):
         """
         self._check_running()
         return self._memory.add(buffer, on_write)
+
+    async def accept(self) -> C:
+        """The next connection that a peer opened. One that both ends opened at once is not among them."""
+        self._check_running()
+        connection = await self._backlog.get()
+        if connection is None:
+            self._backlog.put_nowait(None)
+            raise LinkError("the endpoint is closed", Failure.ABORTED)
+        return connection
 
     @abstractmethod
     def _make_connection(self, nic: Nic, address: int) -> C: ...
@@ -148,8 +162,21 @@ class Adapter(ABC, Generic[C]):
                 self._by_stripe[stripe].adopt(nic, leader)
             else:
                 self._by_stripe[stripe] = self._make_connection(nic, leader)
+                if nic.link(leader)["accepted"][0]:
+                    self._offer(self._by_stripe[stripe])
             self._by_leader[leader] = self._by_stripe[stripe]
         return self._by_leader[leader]
+
+    def _offer(self, connection: C) -> None:
+        if self._backlog.qsize() >= self._settings.max_links:
+            # A host that only offers its memory never accepts, and must not fill up with links that are over.
+            for waiting in [self._backlog.get_nowait() for _ in range(self._backlog.qsize())]:
+                if waiting is None or not waiting.is_spent:
+                    self._backlog.put_nowait(waiting)
+        if self._backlog.qsize() < self._settings.max_links:
+            self._backlog.put_nowait(connection)
+        else:
+            connection.abort()
 
     def _take_news(self) -> None:
         os.eventfd_read(self._news_fd)
@@ -197,6 +224,7 @@ class Adapter(ABC, Generic[C]):
         os.close(self._news_fd)
         for sock in self._sockets:
             sock.close()
+        self._backlog.put_nowait(None)
 
 
 def _mac_number(mac: int | str) -> int:
@@ -204,12 +232,6 @@ def _mac_number(mac: int | str) -> int:
     if not 0 < number < 1 << 48 or number >> 40 & 1:
         raise ValueError(f"{mac!r} is not one host's MAC address")
     return number
-
-
-def _own_mac(sock: socket.socket, mac: int | str | None) -> int:
-    if mac is None and sock.family != socket.AF_PACKET:
-        raise ValueError("this socket has no MAC address of its own: give one")
-    return _mac_number(int.from_bytes(sock.getsockname()[4]) if mac is None else mac)
 
 
 def _load(address: int) -> int:

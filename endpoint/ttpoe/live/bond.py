@@ -33,7 +33,7 @@ class Bond(Adapter[Stream]):
         return self
 
     async def connect(self, peer_mac: int | str, vc: int = wire.DATA_VC) -> Stream:
-        """The stream with a peer on a VC. Both ends call this, in any order."""
+        """The stream with a peer on a VC. Both ends may call this, in any order."""
         return await self._connect(peer_mac, vc, 0)
 
     def _make_connection(self, nic: Nic, address: int) -> Stream:

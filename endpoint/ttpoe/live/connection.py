@@ -125,6 +125,11 @@ class Connection:
             return self._final[1]
         return Histogram(np.sum([each.nic.latency(each.address).counts for each in self._leaders], axis=0))
 
+    @property
+    def is_spent(self) -> bool:
+        """It has ended, and has no bytes left to receive."""
+        return self._ended
+
     def counters(self) -> Counters:
         if self._final:
             return self._final[0]
@@ -166,6 +171,17 @@ class Connection:
             self._changed.set()
         if answers[0].note == _REVOKED:
             raise LinkError(f"{self}: the peer revoked the key during the read", Failure.DENIED)
+
+    async def close(self) -> None:
+        """Close in both directions, once all that either end has queued is through."""
+        while self._reads:
+            await self._change()
+        if not self._ended:
+            self._port.call(Call.CLOSE_LINK, self._address)
+        while not self._ended:
+            await self._change()
+        if self._has_lost_data or self._record["acked_frames"] < self._record["queued_frames"]:
+            raise self._error()
 
     def abort(self) -> None:
         """Close at once. What is under way fails."""

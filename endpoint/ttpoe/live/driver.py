@@ -2,6 +2,7 @@
 
 import functools
 import os
+import socket
 import threading
 import time
 from typing import Any
@@ -12,22 +13,10 @@ from numpy.typing import NDArray
 from ttp_native import libc
 from ttp_native.memory import address_of, allocate
 from ttpoe.core.entry import Call, invoke
-from ttpoe.core.records import MAX_PLANES
+from ttpoe.core.records import MAX_PLANES, Nic
 from ttpoe.live import pump
-
-
-class _Batch:
-    """Buffers for one `recvmmsg` or `sendmmsg`."""
-
-    def __init__(self) -> None:
-        self._frames = allocate(np.uint8, pump.BATCH * pump.FRAME_ROOM)
-        self._vectors = allocate(libc.IoVec, pump.BATCH)
-        self.headers = allocate(libc.MmsgHdr, pump.BATCH)
-        steps = np.arange(pump.BATCH)
-        self._vectors["base"] = address_of(self._frames) + steps * pump.FRAME_ROOM
-        self._vectors["size"] = pump.FRAME_ROOM
-        self.headers["vector"] = address_of(self._vectors) + steps * libc.IoVec.itemsize
-        self.headers["vector_size"] = 1
+from ttpoe.live.batches import Buffers
+from ttpoe.live.sockets import has_offloads, is_tunnel
 
 
 class Driver:
@@ -36,14 +25,13 @@ class Driver:
         self._wake_fd = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._ports = allocate(pump.Port, pump.MAX_PORTS)
         self._descriptors = allocate(libc.PollFd, pump.MAX_PORTS * MAX_PLANES + 1)
-        self._inbound, self._outbound = _Batch(), _Batch()
+        self._inbound, self._outbound = Buffers(is_inbound=True), Buffers(is_inbound=False)
         self._pump = allocate(pump.Pump)
         self._pump["ports"], self._pump["descriptors"] = (
             address_of(self._ports),
             address_of(self._descriptors),
         )
-        self._pump["inbound"] = address_of(self._inbound.headers)
-        self._pump["outbound"] = address_of(self._outbound.headers)
+        self._pump["inbound"], self._pump["outbound"] = self._inbound.address, self._outbound.address
         self._pump["wake_fd"], self._pump["origin_ns"], self._pump["one"] = self._wake_fd, self._origin_ns, 1
         self._changing = threading.Lock()
         self._thread: threading.Thread | None = None
@@ -58,14 +46,16 @@ class Driver:
         """Call after giving a NIC something to do."""
         os.eventfd_write(self._wake_fd, 1)
 
-    def attach(self, host: int, sockets: list[int], news_fd: int) -> "Port":
+    def attach(self, host: int, sockets: list[socket.socket], news_fd: int) -> "Port":
         with self._changing:
             free = np.flatnonzero(self._ports["host"] == 0)
             if free.size == 0:
                 raise ValueError(f"a process can have at most {pump.MAX_PORTS} endpoints")
             port = Port(self._ports[free[0] : free[0] + 1], self)
             with port:
-                port.record["host"], port.record["sockets"][: len(sockets)] = host, sockets
+                port.record["sockets"][: len(sockets)] = [sock.fileno() for sock in sockets]
+                port.record["host"], port.record["is_tunnel"] = host, is_tunnel(sockets[0])
+                port.record["sends_runs"] = port.record["receives_runs"] = has_offloads(sockets[0])
                 port.record["news_fd"], port.record["told"] = news_fd, False
             self._pump["port_count"] = max(self._pump["port_count"][0], free[0] + 1)
             if self._thread is None:
@@ -84,11 +74,11 @@ class Driver:
                 self._thread = None
 
     def _start(self) -> None:
-        address = address_of(self._pump)
-        self._pump["stopping"] = True
-        pump.run(address)  # so that it is compiled before any link's timer runs
+        compile_all()  # before any link's timer runs
         self._pump["stopping"] = False
-        self._thread = threading.Thread(target=pump.run, args=(address,), name="ttpoe", daemon=True)
+        self._thread = threading.Thread(
+            target=pump.run, args=(address_of(self._pump),), name="ttpoe", daemon=True
+        )
         self._thread.start()
 
 
@@ -116,6 +106,15 @@ class Port:
             result = invoke(call, target, *arguments, self.driver.now_ps())
         self.driver.wake()
         return result
+
+
+@functools.cache
+def compile_all() -> None:
+    """Compile the pump and the NIC's calls, or load them from the cache."""
+    stopped, descriptor, nic = allocate(pump.Pump), allocate(libc.PollFd), allocate(Nic)
+    stopped["stopping"], stopped["descriptors"] = True, address_of(descriptor)
+    pump.run(address_of(stopped))
+    invoke(Call.NEXT_TIME, address_of(nic))
 
 
 @functools.cache

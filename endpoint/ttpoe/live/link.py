@@ -39,7 +39,6 @@ class Link(Connection):
 
     @property
     def is_spent(self) -> bool:
-        """It has ended, and has no bytes left to receive."""
         return self._ended and not self._unread
 
     def send(self, data: Buffer) -> asyncio.Future[Transfer]:
@@ -80,17 +79,6 @@ class Link(Connection):
             except BaseException:
                 self._unread[:0] = view[:done].tobytes()
                 raise
-
-    async def close(self) -> None:
-        """Close in both directions, once all that either end has queued is through."""
-        while self._reads:
-            await self._change()
-        if not self._ended:
-            self._port.call(Call.CLOSE_LINK, self._address)
-        while not self._ended:
-            await self._change()
-        if self._has_lost_data or self._record["acked_frames"] < self._record["queued_frames"]:
-            raise self._error()
 
     def on_changed(self) -> list[int]:
         if self.state == State.CLOSED:

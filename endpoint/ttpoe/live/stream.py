@@ -96,6 +96,14 @@ class Stream(Connection):
         used = [int(each.nic.record["plane"]) + 1 for each in self._leaders if each.record["takes_chunks"]]
         return min(used, key=lambda plane: (plane - first) % count, default=first)
 
+    @property
+    def is_spent(self) -> bool:
+        return self._ended and not self._waiting_bytes
+
+    @property
+    def _waiting_bytes(self) -> int:
+        return len(self._unread) + self._arrived.size - self._read_bytes
+
     def counters(self) -> Counters:
         """Frames are those of all its TTP links. Bytes are those of `send`, each counted once."""
         acked_bytes = self._acked.total + sum(piece.acked_bytes for piece in self._pieces)
@@ -110,6 +118,11 @@ class Stream(Connection):
             self._unposted.append((view, message))
         self._advance(message.start_s)
         return message.future
+
+    async def receive(self, limit: int = 1 << 16) -> bytes:
+        """At least one byte and at most `limit`."""
+        await self._until(lambda: bool(self._waiting_bytes))
+        return await self.receive_exactly(min(limit, self._waiting_bytes))
 
     async def receive_exactly(self, size: int) -> bytes:
         buffer = np.empty(size, np.uint8)
@@ -130,6 +143,12 @@ class Stream(Connection):
             except BaseException:
                 self._unread[:0] = view[:done].tobytes()
                 raise
+
+    async def close(self) -> None:
+        """Close in both directions, once all that this end has queued is through."""
+        if self._messages:
+            await asyncio.wait([self._messages[-1].future])
+        await super().close()
 
     async def opened(self) -> None:
         await super().opened()
