@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # pip does this for all but editable packages. Where Python may not write it, each command would take 0.2 s longer.
 BYTECODE := $(BIN)/python -m compileall -q -j 0 controller endpoint input lab native p4src switch topologies
 
-.PHONY: demo test lint system-packages
+.PHONY: demo test lint torch system-packages
 
 demo: .venv/.installed
 	@$(BIN)/ttpfabric demo
@@ -17,6 +17,10 @@ lint: .venv/.dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# With it, `make test` also tests the PyTorch back end. Some package indexes give a CUDA build of several GB.
+torch: .venv/.dev-installed
+	$(PIP) --editable '.[torch]'
 
 system-packages:
 	@sh tests/system-packages.sh
