@@ -51,6 +51,8 @@ def options(scenario: Scenario, plane: int = 1) -> Options:
         ends = tuple(_attached(topology, tenant.hosts, plane).values())
         tenants.append(Tenant(tenant.name, ends, tenant.rate_bps))
     given = {"host_ports": host_ports(topology, plane), **scenario.controller}
+    given["lossless"] = scenario.flow_control != "none"  # then no queue is ever full, to be trimmed
+    given["trimming"] = given.get("trimming", scenario.receiver == "any-order") and not given["lossless"]
     return Options(routing=scenario.routing, seed=scenario.seed, tenants=tuple(tenants), **given)
 
 

@@ -24,6 +24,7 @@ from ttpoe.wire import MAX_LANES, MAX_PAYLOAD_BYTES
 
 TARGETS = ("sim", "embedded", "bmv2")
 MAX_STEPS = 100_000
+_ONLY_SIMULATED = ("flow_control", "shared_buffer", "link_retry", "receiver")
 _WITH_VALUES = "with `:KEY=VALUE,...` for its parameters"
 
 
@@ -87,6 +88,20 @@ def _thresholds(value: object) -> tuple[int, int]:
     if len(frames) != 2 or frames[0] > frames[1]:
         raise InputError(f"{shown(value)} is not a low and a high count of frames, such as 20-80")
     return frames[0], frames[1]
+
+
+def _delays(value: object) -> tuple[float, float]:
+    parts = value if isinstance(value, list | tuple) else re.split("(?<![eE])-|,", str(value))
+    times_s = [_seconds(units.time_ps)(part) for part in parts]
+    if len(times_s) != 2 or times_s[0] > times_s[1]:
+        raise InputError(f"{shown(value)} is not a low and a high time, such as 2us-10us")
+    return times_s[0], times_s[1]
+
+
+def _alpha(value: object) -> float:
+    if not (alpha := units.number(value, "alpha")):
+        raise InputError("alpha must be over 0")
+    return alpha
 
 
 def _lanes(value: object) -> int | None:
@@ -155,6 +170,20 @@ class Settings:
         "In `sim`, the time from a switch's report until the controller's answer takes effect.")
     program: str | None = _setting(None, Relative(lambda path, top: str(top / str(path))), "--program DIR",
         "The folder where `ttpfabric build` left a P4 program.", unset="the built-in one", of_fabric=True)
+    flow_control: str = _setting("none", choice("flow control", "none", "pfc", "credit"), "",
+        "In `sim`, how ports hold each other back so that no frame is dropped: `none`, `pfc` or `credit`.")
+    shared_buffer_bytes: int | None = _setting(None, units.size_bytes, "",
+        "In `sim`, the size of one buffer that all ports of a switch share, as in `12MiB`.",
+        unset="none; with flow control, the ports' own buffers together, and the headroom")
+    buffer_alpha: float | None = _setting(None, _alpha, "",
+        "How much of a shared buffer a port at the hosts' rate may hold, as a multiple of what is free.",
+        unset="0.125 with `pfc`, else 1")
+    link_retry: bool = _setting(False, flag, "", "In `sim`, have each port send again what its cable loses.")
+    link_replay: str = _setting("selective", choice("kind of replay", "selective", "go-back-n"), "",
+        "What `link_retry` sends again: the lost frames with `selective`, or all since with `go-back-n`.")
+    receiver: str = _setting("in-order", choice("receiver", "in-order", "any-order"), "",
+        "TTPoE's is `in-order`. In `sim`, `any-order` gives the hosts a transport like Ultra Ethernet's, "
+        "with its own congestion control.")
 
 
 @dataclass(init=False, eq=False, repr=False)
@@ -162,10 +191,14 @@ class ControllerSettings:
     """Each goes to the field of the controller's Options that has its name."""
 
     trimming: bool = _setting(Options.trimming, flag, "--trimming",
-        "Answer a frame that meets a full queue with a NACK.", of_fabric=True)
+        "Answer a frame that meets a full queue with a NACK. `receiver=any-order` turns it on.",
+        of_fabric=True)
     ecn_frames: tuple[int, int] | None = _setting(Options.ecn_frames, _thresholds, "--ecn LOW,HIGH",
         "Fixed ECN thresholds in frames, as in `20,80`. The low one must be below the buffer's size.",
         unset="tuned by the controller", of_fabric=True)
+    ecn_delay_s: tuple[float, float] | None = _setting(Options.ecn_delay_s, _delays, "",
+        "Fixed ECN thresholds as the time that a queue takes to drain, as in `2us,10us`.",
+        of_fabric=True)
     flowlet_gap_frames: int = _setting(Options.flowlet_gap_frames, count(), "--flowlet-gap FRAMES",
         "The gap that starts a flowlet, in frame times.", of_fabric=True)
 # fmt: on
@@ -204,4 +237,20 @@ def scenario_fields(values: Mapping[str, Any]) -> dict[str, Any]:
         own["routing"], controller["flowlet_gap_frames"] = "flowlet", units.whole(gap, "gap", 1, 10**9)
     if own.get("target") == "bmv2" and own.setdefault("counting", "packets") != "packets":
         raise InputError("BMv2's queues count packets, so counting=wire needs another target")
+    _check_simulated(values)
     return own | {"controller": controller}
+
+
+def _check_simulated(values: Mapping[str, Any]) -> None:
+    def differs(key: str) -> bool:
+        return bool(values.get(key, SCHEMA[key].default) != SCHEMA[key].default)
+
+    for key in filter(differs, _ONLY_SIMULATED):
+        if differs("target"):
+            raise InputError(f"{key} is only simulated: the target {values['target']} can't do it; use `sim`")
+        if differs("counting"):
+            raise InputError(f"{key} counts bytes, so it needs counting=wire")
+    if differs("receiver") and differs("cc"):
+        raise InputError(
+            f"receiver=any-order has a congestion control of its own, so it can't use cc={values['cc']}"
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ttp_p4
 from ttp_controller.core import Controller
@@ -13,6 +13,7 @@ from ttp_lab.flows import PS_PER_S, Flows
 from ttp_lab.results.measurements import Event, FrameCounts, LaneCounts
 from ttp_lab.results.readings import event_of, moves_in
 from ttp_lab.scenario import controller_config
+from ttp_lab.scenario.link_layer import has_link_layer
 from ttp_lab.scenario.model import Scenario, Transfer
 from ttp_lab.sim.control import ControlPlane
 from ttp_lab.sim.injector import SimParts
@@ -25,6 +26,11 @@ from ttp_switch.p4runtime.translation import with_program_widths
 from ttp_topologies.graph import Topology
 from ttpoe.nic import Counters
 from ttpoe.wire import announcement
+
+if TYPE_CHECKING:
+    from ttp_lab.sim.any_order.traffic import AnyOrderHosts
+    from ttp_lab.sim.link_layer.deadlock import DeadlockWatch
+    from ttp_lab.sim.link_layer.layer import LinkLayer
 
 _BOOT_LIMIT_S = 60
 _NICS_AT_ONCE = 128
@@ -42,7 +48,12 @@ class SimFabric:
         self.network = Network(scenario, self.program)
         self.timeline = Timeline(self.network)
         self.planes = self._control_planes()
-        self.injector = Injector(self.topology, SimParts(self.network, self.planes))
+        self.link_layer: LinkLayer | None = None
+        self._any_order: AnyOrderHosts | None = None
+        self._watch: DeadlockWatch | None = None
+        if has_link_layer(scenario) or scenario.receiver == "any-order":
+            self._add_link_layer()
+        self.injector = Injector(self.topology, SimParts(self.network, self.planes, self.link_layer))
         self._round_s = max(scenario.control_delay_s, 1e-3)
         self.applied: tuple[Fault, ...] = ()
         self._faults: list[tuple[int, Fault]] = []
@@ -56,6 +67,19 @@ class SimFabric:
         if not fabric.boot():
             raise TimeoutError("the controller did not find all hosts")
         return fabric
+
+    def _add_link_layer(self) -> None:
+        """The any-order transport runs in its hosts' loop too. Other runs load none of this."""
+        from ttp_lab.sim.any_order import host, traffic
+        from ttp_lab.sim.link_layer import deadlock, layer, ttp
+
+        if self.scenario.receiver == "any-order":
+            self._any_order = traffic.AnyOrderHosts(self.network)
+            self.link_layer = layer.LinkLayer(self.network, host.transport, self._any_order.records)
+        else:
+            self.link_layer = layer.LinkLayer(self.network, ttp.transport)
+        if self.link_layer.is_lossless:
+            self._watch = deadlock.DeadlockWatch(self.network, self.timeline, self.link_layer)
 
     def _control_planes(self) -> list[ControlPlane]:
         compiled = self.network.switches[self.topology.switches[0]].pipeline.program
@@ -158,7 +182,8 @@ class SimFabric:
 
     def connect(self, flows: Flows) -> Traffic:
         """Open the TTP links of some flows, which replace earlier ones. A scenario's bring its jobs."""
-        traffic = Traffic(self.network, flows, self.scenario.jobs if flows is self.scenario.flows else ())
+        make = self._any_order.traffic if self._any_order else Traffic
+        traffic = make(self.network, flows, self.scenario.jobs if flows is self.scenario.flows else ())
         self._traffic.append(traffic)
         traffic.open_links()
         step_s = self.network.nics[self.topology.hosts[0], 1].settings.base_rtt_ns * 1e-9
@@ -169,8 +194,22 @@ class SimFabric:
 
     def run_step(self, traffic: Traffic, limit_s: float = 60) -> bool:
         """Start the flows, and run until each has ended or failed. Whether that happened in time."""
+        self.start_step(traffic)
+        return (
+            self.run_until(lambda: not traffic.is_running or bool(self.deadlock), limit_s)
+            and not self.deadlock
+        )
+
+    def start_step(self, traffic: Traffic) -> None:
+        """Start the flows, and watch for a deadlock while they run."""
         traffic.start_step()
-        return self.run_until(lambda: not traffic.is_running, limit_s)
+        if self._watch:
+            self._watch.start(lambda: traffic.is_running)
+
+    @property
+    def deadlock(self) -> str | None:
+        """Once flow control has one: the cables that wait for each other."""
+        return self._watch.found if self._watch else None
 
     def take_events(self, origin_ps: int = 0) -> list[Event]:
         """The faults and the controller's decisions since the last call."""
@@ -184,6 +223,8 @@ class SimFabric:
         return sorted(events, key=lambda event: event.time_s)
 
     def _totals(self) -> Counters:
+        if self._any_order:
+            return self._any_order.totals()
         if self._counted[0] != self.network.now_ps:
             tables = [nic.links for nic in self.network.nics.values()]
             sums = (

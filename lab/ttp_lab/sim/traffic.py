@@ -102,10 +102,13 @@ class Traffic:
     def stop_step(self) -> None:
         """Give up the flows that have not ended. Their TTP links must be opened again."""
         network = self._network
-        engine.abort_flows(network.address, len(self.flows))
+        self._abort_flows()
         network.nodes["start_count"] = 0
         network.world["pending"], network.world["last_event_ps"] = 0, network.now_ps
         engine.plan_starts(network.address)
+
+    def _abort_flows(self) -> None:
+        engine.abort_flows(self._network.address, len(self.flows))
 
     @property
     def has_flows_left(self) -> bool:

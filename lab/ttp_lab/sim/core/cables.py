@@ -102,7 +102,7 @@ def _draw(end: End) -> int:
 
 @inline
 def _lose(sender: End, frame: int) -> None:
-    sender.lost_frames[frame_at(frame).kind] += 1
+    sender.lost_frames[frame_at(frame).kind & 3] += 1
     frames.give(frame)
 
 

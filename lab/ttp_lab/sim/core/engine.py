@@ -4,6 +4,7 @@ import functools
 
 from ttp_lab.sim.core import cables, event_queue, hosts, starts, windows
 from ttp_lab.sim.core.records import (
+    OFFSET_TAG,
     OTHER,
     TENANT_SHIFT,
     TRIP_TAG,
@@ -78,7 +79,7 @@ def inject(address: int, end_address: int, is_long: bool, data: bytes, left_ps: 
         return
     frame = frame_at(taken)
     frame.held, frame.length, frame.kind = len(data), len(data), OTHER
-    frame.tags[TRIP_TAG] = node_at(end.node).tenant << TENANT_SHIFT
+    frame.tags[OFFSET_TAG], frame.tags[TRIP_TAG] = 0, node_at(end.node).tenant << TENANT_SHIFT
     for offset in range(len(data)):
         store8(frame.data + offset, data[offset])
     if end.nic:

@@ -67,7 +67,8 @@ def _on_notice(world: World, node: Node, bits: int, now_ps: int) -> None:
 
 
 @kernel
-def _on_start(world: World, node: Node, now_ps: int) -> None:
+def take_flow(world: World, node: Node, now_ps: int) -> int:
+    """Handle the first entry of the host's starts. Gives a flow that is now to enter the fabric, or 0."""
     code = starts.pop(node)
     if code < 0:
         _on_notice(world, node, ~code, now_ps)
@@ -77,7 +78,15 @@ def _on_start(world: World, node: Node, now_ps: int) -> None:
         scale_up.send(world, node, code >> 1, now_ps)
         starts.settle(world, now_ps)
     else:
-        _send(world, node, flow_at(world.flows, code >> 1), now_ps)
+        return record_address(flow_at(world.flows, code >> 1))
+    return 0
+
+
+@inline
+def on_start(world: World, node: Node, now_ps: int) -> None:
+    flow = take_flow(world, node, now_ps)
+    if flow:
+        _send(world, node, flow_at(flow), now_ps)
 
 
 @inline
@@ -110,8 +119,7 @@ def _on_write(world: World, node: Node, arrival: Arrival, now_ps: int) -> None:
 
 
 @inline
-def _on_arrival(world: World, node: Node, end: End, now_ps: int) -> None:
-    address = cables.take_arrival(world, node, end, now_ps)
+def deliver(world: World, node: Node, end: End, address: int, now_ps: int) -> None:
     frame = frame_at(address)
     if frame.tags[TRIP_TAG] >> TENANT_SHIFT not in (0, node.tenant):
         world.foreign_frames += 1
@@ -126,16 +134,17 @@ def _on_arrival(world: World, node: Node, end: End, now_ps: int) -> None:
 
 
 @inline
-def _on_departure(world: World, node: Node, end: End, now_ps: int) -> None:
+def take_frame(world: World, node: Node, end: End, now_ps: int) -> int:
+    """The NIC's next frame, for which it has taken the cable; or 0."""
     address = frames.take(world.pool)
     frame, nic = frame_at(address), nic_at(end.nic)
     # With no frame to be had, the NIC must still run its timers; what it writes is lost.
     length = api.transmit(end.nic, frame.data if address else world.scratch, now_ps)
     if not address:
-        return
+        return 0
     if not length:
         frames.give(address)
-        return
+        return 0
     frame.held, frame.length, frame.kind = nic.written_bytes, length, OTHER
     frame.tags[TRIP_TAG] = node.tenant << TENANT_SHIFT
     if nic.sent_link and not world.writes:
@@ -147,7 +156,14 @@ def _on_departure(world: World, node: Node, end: End, now_ps: int) -> None:
         frame.kind, frame.tags[FLOW_TAG] = PAYLOAD, chunk.write
         frame.tags[OFFSET_TAG] = chunk.index * flow_at(chunk.write).message.stride
     end.sent_bytes += length
-    cables.send(world, end, address, now_ps, nic.free_ps if nic.byte_ps else now_ps)
+    return address
+
+
+@inline
+def _on_departure(world: World, node: Node, end: End, now_ps: int) -> None:
+    frame, nic = take_frame(world, node, end, now_ps), nic_at(end.nic)
+    if frame:
+        cables.send(world, end, frame, now_ps, nic.free_ps if nic.byte_ps else now_ps)
 
 
 @kernel
@@ -156,11 +172,11 @@ def connect(flow: Flow, now_ps: int) -> None:
     node = node_at(end_at(flow.source).node)
     for number in range(0 if flow.is_inside else node.end_count - 1, 0, -1):
         flow.link = api.open_link(end_at(node.ends, number).nic, peer_mac(flow, number), 0, flow.vc, now_ps)
-        _plan_nic(node, end_at(node.ends, number), now_ps)
+        event_queue.plan(node, 2 * number, now_ps)
 
 
 @inline
-def _follow_up(world: World, node: Node, end: End, now_ps: int) -> None:
+def finish_flows(world: World, node: Node, end: End, now_ps: int) -> None:
     while True:
         finished = api.take_finished(end.nic)
         if not finished:
@@ -168,7 +184,6 @@ def _follow_up(world: World, node: Node, end: End, now_ps: int) -> None:
         if not flow_at(finished).message.failure:
             starts.fire(world, node, flow_at(finished), ACKED, now_ps)
         starts.settle(world, now_ps)
-    _plan_nic(node, end, now_ps)
 
 
 @kernel
@@ -181,11 +196,12 @@ def run_host(world: World, node: Node, limit: int) -> None:
         now_ps, source = key >> SOURCE_BITS, key & event_queue.SOURCE_MASK
         end = end_at(node.ends, source >> 1)
         if source & 1:
-            _on_arrival(world, node, end, now_ps)
+            deliver(world, node, end, cables.take_arrival(world, node, end, now_ps), now_ps)
         elif source != starts.SOURCE:
             _on_departure(world, node, end, now_ps)
         else:
-            _on_start(world, node, now_ps)
+            on_start(world, node, now_ps)
             continue
         for number in range(1, node.end_count):  # one plane's NIC can give another work
-            _follow_up(world, node, end_at(node.ends, number), now_ps)
+            finish_flows(world, node, end_at(node.ends, number), now_ps)
+            _plan_nic(node, end_at(node.ends, number), now_ps)

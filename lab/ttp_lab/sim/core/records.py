@@ -10,7 +10,7 @@ SOURCE_BITS = 9
 HORIZON_PS = (1 << 63 - SOURCE_BITS) - 1
 CERTAIN = 1 << 32  # as a chance of loss
 
-# A frame's `kind`.
+# A frame's `kind`. A link layer uses the higher bits while the frame is on a cable.
 OTHER, PAYLOAD = 0, 1
 # A frame's tags.
 FLOW_TAG = 0
@@ -121,6 +121,8 @@ class Node(Record):
     partition: int
     starts: int  # a heap of Start
     start_count: int
+    run: int  # a function of (world, node, limit) that handles its events in the engine's place; or 0
+    station: int  # for that function
     scale_up_out_ps: int  # when its link inside its server is free to send
     scale_up_in_ps: int
 
@@ -144,9 +146,9 @@ class End(Record):
     # The second cache line is for ends that are not plain.
     loss: int
     random: int
-    lost_frames: Annotated[Array[int], 2]  # by kind
+    lost_frames: Annotated[Array[int], 4]  # by kind
     index: int
-    padding: Annotated[Array[int], 3]
+    padding: int
 
 
 class Tapped(Record):

@@ -16,7 +16,7 @@ from ttp_lab.sim.core.records import (
 )
 from ttp_native import libc
 from ttp_native.jit import inline, kernel
-from ttp_native.memory import load64
+from ttp_native.memory import call, load64, record_address
 
 #: So that Python hears of Ctrl-C soon.
 _TURNS_PER_CALL = 50_000
@@ -30,7 +30,9 @@ def _run_window(world: World) -> None:
     for index in range(world.member_count):
         if load64(world.due + 8 * index) < limit:
             node = node_at(load64(world.members + 8 * index))
-            if node.switch:
+            if node.run:
+                call(node.run, (record_address(world), record_address(node), limit))
+            elif node.switch:
                 switches.run_switch(world, node, limit)
             else:
                 hosts.run_host(world, node, limit)
