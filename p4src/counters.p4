@@ -5,9 +5,18 @@ counter(PORTS, CounterType.packets_and_bytes) port_sent;
 counter(16, CounterType.packets) drops;
 counter(16, CounterType.packets) events;
 
-// LLDP frames carry these, so that the controller can tell exactly how many frames a cable lost.
+// LLDP frames carry these counts of frames, so that the controller can tell exactly how many a cable lost.
 register<bit<32>>(PORTS) frames_received;
-register<bit<32>>(PORTS) frames_sent;
+register<bit<64>>(PORTS) cable_sent;  // bytes, then frames
+
+// Gives the counts before this frame.
+control CountSent(in standard_metadata_t std, in bit<32> port, out bit<64> sent) {
+    apply {
+        bit<32> bytes = std.packet_length + (bit<32>) (bit<8>) Unit.WIRE_OVERHEAD_BYTES;
+        cable_sent.read(sent, port);
+        cable_sent.write(port, sent + (bytes ++ 32w1));
+    }
+}
 
 // p4c fails on an `exit` in a control that is applied twice.
 action finish() {
@@ -23,9 +32,9 @@ control Discard(inout standard_metadata_t std, in bit<32> reason) {
     }
 }
 
-control Send(inout standard_metadata_t std, in port_t port) {
+control Send(inout standard_metadata_t std, in bit<32> port) {
     apply {
-        port_queued.count((bit<32>) port);
+        port_queued.count(port);
         std.egress_spec = (bit<9>) port;
     }
 }
@@ -40,7 +49,7 @@ control SendToController(inout headers_t hdr, inout standard_metadata_t std, in 
         if (reason == Punt.LLDP) {
             std.priority = Queue.CONTROL;  // reports can fill the other queue before their meter sees them
         }
-        Send.apply(std, (port_t) Port.CPU);
+        Send.apply(std, (bit<32>) (port_t) Port.CPU);
         finish();
     }
 }

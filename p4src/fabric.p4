@@ -1,4 +1,8 @@
 // ttpfabric's data plane. Every switch runs this; a leaf is one that has hosts.
+//
+// BMv2's time goes by the number of statements and branches that a frame passes, whatever they compute.
+// On the common frame's way, these each cost a few more: `?:`, `return`, a call beside `&&` or `||`, a header
+// as a function's argument, and an index that is not a plain field.
 
 #include <core.p4>
 #include <v1model.p4>
@@ -13,12 +17,12 @@
 #include "links.p4"
 #include "admission.p4"
 #include "bridging.p4"
+#include "lanes.p4"
 #include "load.p4"
 #include "paths.p4"
 #include "order.p4"
 #include "failover.p4"
 #include "steering.p4"
-#include "lanes.p4"
 #include "routing.p4"
 #include "feedback.p4"
 #include "telemetry.p4"
@@ -30,26 +34,24 @@
 
 control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     arrival_t arrival;
-    ends_t ends;
-    port_t out_port = 0;
 
     apply {
         Admission.apply(hdr, meta, std, arrival);
-        route_t came_by = arrival.from_host ? 0 : hdr.tag.route;
-        if (!arrival.from_host && hdr.tag.kind == Kind.FLOOD) {
+        if (!arrival.from_host && hdr.tag.kind != Kind.FLOOD && hdr.tag.route[7:0] != 0) {
+            route_t route = hdr.tag.route;
+            Follow.apply(hdr.tag, route, meta.in_port, meta.out_port);
+        } else if (!arrival.from_host && hdr.tag.kind == Kind.FLOOD) {
             FloodTransit.apply(hdr, std, arrival);
-        } else if (!arrival.from_host && hdr.tag.route[7:0] != 0) {
-            Follow.apply(hdr.tag, meta.in_port, out_port);
         } else {
-            Bridging.apply(hdr, meta, std, arrival, ends);
-            Leaf.apply(hdr, meta, std, arrival, ends, out_port);
+            Bridging.apply(hdr, std, arrival, meta.in_port, meta.ends);
+            Leaf.apply(hdr, meta, std, arrival);
         }
-        Queueing.apply(hdr, meta, std, arrival, came_by, out_port);
+        Queueing.apply(hdr, meta, std, arrival);
     }
 }
 
 control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
-    cable_t cable = { false, 0, 0, 0, 0, 0, 0, 0 };
+    cable_t cable;
 
     apply {
         if (std.instance_type == NORMAL) {
@@ -60,20 +62,22 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
             }
             MakeProbe.apply(hdr, meta);
         }
-        if ((port_t) std.egress_port == Port.CPU) {
-            CpuPort.apply(hdr, meta, std);
-            exit;
-        }
-        if (hdr.tag.isValid()) {  // all but the controller's own frames
-            NoteEmptyQueue.apply(std);
+        if (hdr.tag.isValid() && (port_t) std.egress_port != Port.CPU) {
             FindCable.apply(hdr, meta, std, cable);
-            Load.apply(hdr, meta, std, cable);
-            Marking.apply(hdr, std);
+            MeasureCable.apply(std, cable);
+            if (std.priority != Queue.CONTROL || hdr.tag.kind == Kind.PROBE || hdr.tag.kind == Kind.CLAIM) {
+                Load.apply(hdr, meta, std, cable);
+                Marking.apply(hdr, std, cable);
+            }
             if (hdr.int_md.isValid()) {
                 IntHop.apply(hdr, meta, std, cable);
             }
+            Transmit.apply(hdr, meta, cable);
+        } else if ((port_t) std.egress_port == Port.CPU) {
+            CpuPort.apply(hdr, meta, std);
+        } else {
+            TransmitOwnFrame.apply(hdr, std);
         }
-        Transmit.apply(hdr, meta, std, cable.to_switch);
     }
 }
 

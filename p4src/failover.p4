@@ -32,39 +32,41 @@ control RecirculateCheck(inout headers_t hdr) {
     }
 }
 
-// Gives the TTP link's own route, and whether the CHECK is to take another.
-control StartCheck(inout headers_t hdr, in metadata_t meta, inout standard_metadata_t std, in link_t link,
-                   in settings_t settings, in bool steered, out route_t route, out bool elsewhere) {
+// Gives the TTP link's own route, and asks for another if the CHECK is to take one.
+control StartCheck(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std, in bool steered) {
     apply {
+        bit<32> slot = meta.link.slot;
         bit<8> flags;
         time_us_t checked_us;
-        link_flags.read(flags, link.slot);
-        link_route.read(route, link.slot);
-        link_checked_us.read(checked_us, link.slot);
-        // Our endpoints space their CHECKs by the longest round trip. Others may replay at any time.
-        elsewhere = flags & CHECKED != 0 && (hdr.ttp.txid != 0 || meta.now_us - checked_us > settings.check_us);
-        if (!steered || route == 0 || (meta.check_turn != TRY_RANDOM && flags & SUSPECT == 0)) {
+        link_flags.read(flags, slot);
+        link_route.read(meta.route, slot);
+        link_checked_us.read(checked_us, slot);
+        if (!steered || meta.route == 0 || (meta.check_turn != TRY_RANDOM && flags & SUSPECT == 0)) {
             mark_to_drop(std);
             finish();
-        } else if (elsewhere) {
-            link_flags.write(link.slot, flags | SUSPECT);
         } else if (flags & CHECKED == 0) {
-            link_flags.write(link.slot, flags | CHECKED);
-            link_checked_us.write(link.slot, meta.now_us);
+            link_flags.write(slot, flags | CHECKED);
+            link_checked_us.write(slot, meta.now_us);
+        } else if (hdr.ttp.txid != 0 || meta.now_us - checked_us > meta.settings.check_us) {
+            // Our endpoints space their CHECKs by the longest round trip. Others may replay at any time.
+            link_flags.write(slot, flags | SUSPECT);
+            meta.draw.wanted = true;
+            meta.draw.routing = Routing.SPRAY;
         }
-        NumberPath.apply(hdr, link);
+        NumberPath.apply(hdr, meta.link, meta.path_number);
     }
 }
 
-control ChooseOtherPath(in headers_t hdr, inout metadata_t meta, in candidates_t candidates,
-                        inout route_t route) {
+control ChooseOtherPath(in headers_t hdr, inout metadata_t meta) {
     apply {
-        route_t other = candidates.route[7:0] != route[7:0] ? candidates.route : candidates.alternate;
+        route_t other = meta.candidates.route;
         if (meta.check_turn != TRY_RANDOM) {
-            other = meta.check_turn == TRY_SPARE ? candidates.spare : candidates.other_spare;
+            other = meta.check_turn == TRY_SPARE ? meta.candidates.spare : meta.candidates.other_spare;
+        } else if (other[7:0] == meta.route[7:0]) {
+            other = meta.candidates.alternate;
         }
         if (other != 0) {
-            route = other;
+            meta.route = other;
         }
         if (meta.check_turn != TRY_OTHER_SPARE) {
             CheckAgain.apply(hdr, meta, meta.check_turn + 1);
@@ -88,16 +90,16 @@ control NoteAnswer(in link_t link, in route_t came_by, inout bit<8> flags) {
 
 // A CHECK has come back. If frames in flight are lost, it goes on to its sender as a NACK.
 control WeighCheck(inout headers_t hdr, in route_t checked, in link_t link, in bit<8> flags,
-                   in time_us_t now_us) {
+                   in path_number_t fenced, in time_us_t now_us) {
     apply {
         path_number_t number;
         link_path_number.read(number, link.slot);
         // Only if this leaf has lost its state. The far one then drops all that the TTP link sends.
-        bool behind = is_older(number, path_number_of(hdr));
+        bool behind = is_older(number, fenced);
         if (!behind && flags & SUSPECT == 0) {
             return;
         }
-        link_path_number.write(link.slot, (behind ? path_number_of(hdr) : number) + 1);
+        link_path_number.write(link.slot, (behind ? fenced : number) + 1);
         if (flags & SUSPECT != 0) {
             route_t route;
             route_t held_down;

@@ -2,16 +2,15 @@
 // A TTP link that waits in a fabric queue probes random paths. When one is less crowded, the leaf
 // claims it and asks the sender to drain.
 
-// Returns the kind of probe to send, if any, and its route: 0 asks for a random one.
+// Gives the kind of probe to send, if any, and its route: 0 asks for a random one.
 control Acknowledge(inout headers_t hdr, in link_t link, in bit<8> flags, in settings_t settings,
-                    in time_us_t now_us, out Kind probe_kind, out route_t probe_route) {
+                    in time_us_t now_us, inout Kind probe_kind, inout route_t probe_route) {
     apply {
-        probe_kind = Kind.PLAIN;
-        probe_route = 0;
         bit<32> last_mark;
         link_last_mark.read(last_mark, link.slot);
-        bit<32> mark = is_stamp(hdr.ttp, hdr.ttp.txid) ? hdr.ttp.txid : hdr.ttp.rxid;
-        bool empty = flags & SENT_ONCE != 0 && mark == last_mark;
+        bool stamped = is_stamp(hdr.ttp.signature, hdr.ttp.txid);
+        bool empty = flags & SENT_ONCE != 0 &&
+                     ((stamped && hdr.ttp.txid == last_mark) || (!stamped && hdr.ttp.rxid == last_mark));
         if (empty) {
             link_flags.write(link.slot, flags & ~(CHECKED | SUSPECT) | EMPTY);
             link_emptied_us.write(link.slot, now_us);
@@ -38,8 +37,9 @@ control Acknowledge(inout headers_t hdr, in link_t link, in bit<8> flags, in set
         } else {
             link_crowding.write(link.slot, hdr.tag.crowding);
             // The controller may have meant a placed link to share, as in an incast.
-            bool is_worth_leaving = flags & PLACED != 0 ? hdr.tag.crowding == SLOW_CROWDING : hdr.tag.crowding != 0;
-            probe_kind = is_worth_leaving ? Kind.PROBE : Kind.PLAIN;
+            if (hdr.tag.crowding == SLOW_CROWDING || (flags & PLACED == 0 && hdr.tag.crowding != 0)) {
+                probe_kind = Kind.PROBE;
+            }
         }
         if (probe_kind != Kind.PLAIN) {
             time_us_t probed_us;

@@ -4,19 +4,20 @@
 
 const bit<16> MOST_LANES = 64;
 
-bool is_on_lane(in headers_t hdr) {
-    return hdr.ttp.isValid() && hdr.ttp.on_lane == 1 && hdr.ttp.signature == Magic.SIGNATURE;
+bool is_on_lane(in bit<1> on_lane, in bit<32> signature) {
+    return on_lane == 1 && signature == Magic.SIGNATURE;
 }
 
-// All lanes between two hosts on a VC share one slot, for their fence, feedback and telemetry.
-bit<8> lanes_vc(in bit<8> vc) {
-    return vc | 0xFC;
+// All spread lanes between two hosts on a VC share one slot, for their fence, feedback and telemetry.
+bit<8> slot_vc(in bit<8> vc, in bool spread) {
+    return vc | (bit<8>) (bit<1>) spread * 0xFC;
 }
 
-control Spread(in headers_t hdr, in settings_t settings, out bit<16> number) {
+control Spread(in headers_t hdr, in settings_t settings, inout draw_t draw) {
     apply {
         bit<64> pair = (bit<64>) (hdr.ethernet.src + hdr.ethernet.dst) ^ (settings.seed ++ 32w0);
-        number = (bit<16>) (mix(mix(pair)) >> 49) + (bit<16>) hdr.ttp.vc[7:2];
+        draw.number = (bit<16>) (mix(mix(pair)) >> 49) + (bit<16>) hdr.ttp.vc[7:2];
+        draw.for_lane = true;
     }
 }
 

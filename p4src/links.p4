@@ -77,14 +77,34 @@ control TakeIfSilent(inout link_t link, in bit<32> slot, in time_us_t now_us, in
     }
 }
 
+control TakeSlot(in link_t link, in bit<40> identity, in bit<40> owner, in settings_t settings) {
+    apply {
+        link_owner.write(link.slot, identity);
+        link_flags.write(link.slot, owner == 0 ? EMPTY : INHERITED);
+        link_route.write(link.slot, 0);
+        link_path_number.write(link.slot, settings.first_path_number);
+        link_target.write(link.slot, 0);
+        link_held_down.write(link.slot, 0);
+        link_given_up.write(link.slot, 0);
+        link_list.write(link.slot, 0);
+        link_bytes.write(link.slot, 0);
+        link_move.write(link.slot, 0);
+        link_way_back.write(link.slot, 0);
+        link_fence.write(link.slot, 0);
+        link_feedback.write(link.slot, 0);
+    }
+}
+
 // A TTP link that finds no slot keeps no state, and so stays on its hashed path.
-control FindLink(in bit<40> identity, in settings_t settings, in time_us_t now_us, out link_t link) {
+control FindLink(in bit<40> identity, in settings_t settings, in time_us_t now_us, inout link_t link) {
     apply {
         bit<64> hashed = mix(mix((bit<64>) identity));
-        search_t search = { identity, 0, slot_in(0, LINK_SLOTS / 16, hashed[15:0]) };
-        link_owner.read(search.owner, search.slot);
-        link = { true, search.slot };
-        if (search.owner != identity) {
+        bit<40> owner;
+        link.slot = slot_in(0, LINK_SLOTS / 16, hashed[15:0]);
+        link_owner.read(owner, link.slot);
+        link.tracked = owner == identity;
+        if (!link.tracked) {
+            search_t search = { identity, owner, link.slot };
             slots_t slots = {
                 search.slot,
                 slot_in(LINK_SLOTS / 2, LINK_SLOTS / 2, hashed[25:10]),
@@ -106,25 +126,13 @@ control FindLink(in bit<40> identity, in settings_t settings, in time_us_t now_u
             }
             if (!link.tracked) {
                 events.count(Event.UNTRACKED);
-                return;
-            }
-            if (search.owner != identity) {
-                link_owner.write(link.slot, identity);
-                link_flags.write(link.slot, search.owner == 0 ? EMPTY : INHERITED);
-                link_route.write(link.slot, 0);
-                link_path_number.write(link.slot, settings.first_path_number);
-                link_target.write(link.slot, 0);
-                link_held_down.write(link.slot, 0);
-                link_given_up.write(link.slot, 0);
-                link_list.write(link.slot, 0);
-                link_bytes.write(link.slot, 0);
-                link_move.write(link.slot, 0);
-                link_way_back.write(link.slot, 0);
-                link_fence.write(link.slot, 0);
-                link_feedback.write(link.slot, 0);
+            } else if (search.owner != identity) {
+                TakeSlot.apply(link, identity, search.owner, settings);
             }
         }
-        link_used_us.write(link.slot, now_us);
+        if (link.tracked) {
+            link_used_us.write(link.slot, now_us);
+        }
     }
 }
 

@@ -5,14 +5,13 @@
 register<time_us_t>(PORTS) cable_epoch;
 register<bit<64>>(PORTS)   cable_links;
 register<bit<64>>(PORTS)   cable_links_before;
-register<bit<32>>(PORTS)   cable_bytes;
+register<bit<64>>(PORTS)   cable_sent_earlier;  // cable_sent when the epoch began
 register<bit<32>>(PORTS)   cable_bytes_before;
 
 // A cable that has become slow carries so few frames that it looks empty. So one that has sent under 3/8 of
 // its rate for a whole epoch, though a frame was waiting, gives a crowding of its own for a while.
 // The controller reads how often that was so. Cell 0 counts for the whole switch.
 register<time_us_t>(PORTS) cable_slow_until;
-register<bit<32>>(PORTS)   cable_frames;
 counter(PORTS, CounterType.packets) port_slow;
 const time_us_t SLOW_EPOCHS = 256;
 const bit<8> SLOW_CROWDING = 254;  // no count of TTP links gives this
@@ -20,8 +19,8 @@ const bit<64> SLOW_LOAD = 24;
 // Of each microsecond. A port that is limited in frames, as BMv2's are, sends few bytes when it is full of ACKs.
 const bit<64> SLOW_BUSY_PS = 875000;
 
-bit<64> load_of(in bit<32> bytes, in cable_t cable) {
-    return (bit<64>) bytes * (bit<64>) cable.load_per_byte >> (bit<8>) Unit.LOAD_FRACTION_BITS;
+bit<64> load_of(in bit<32> bytes, in bit<32> load_per_byte) {
+    return (bit<64>) bytes * (bit<64>) load_per_byte >> (bit<8>) Unit.LOAD_FRACTION_BITS;
 }
 
 bit<8> count_bits(in bit<64> bits) {
@@ -42,91 +41,102 @@ control LinksOnCable(in port_t port, in time_us_t epoch, out bit<8> count) {
     }
 }
 
-// Counts a frame on its cable, and tells data and probes what they met there.
-control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std, in cable_t cable) {
-    bit<32> port = (bit<32>) std.egress_port;
-    bit<32> bytes;
-    bit<64> links;
-
+// Counts a frame on its cable. The first of an epoch sums up the last one.
+control MeasureCable(in standard_metadata_t std, in cable_t cable) {
     apply {
         time_us_t epoch = std.egress_global_timestamp >> cable.epoch_shift;
         time_us_t seen;
-        cable_epoch.read(seen, port);
-        cable_bytes.read(bytes, port);
-        bit<32> frames;
-        cable_frames.read(frames, port);
+        bit<64> sent;
+        cable_epoch.read(seen, cable.port);
+        CountSent.apply(std, cable.port, sent);
         if (epoch != seen) {
-            cable_links.read(links, port);
-            cable_links_before.write(port, epoch == seen + 1 ? links : 0);
-            cable_bytes_before.write(port, epoch == seen + 1 ? bytes : 0);
-            cable_links.write(port, 0);
-            cable_epoch.write(port, epoch);
-            if (std.deq_timedelta >> cable.epoch_shift > 1 &&
-                (epoch > seen + 1 || (load_of(bytes, cable) < SLOW_LOAD &&
-                 (bit<64>) frames * (bit<64>) cable.frame_ps < SLOW_BUSY_PS << cable.epoch_shift))) {
-                cable_slow_until.write(port, epoch + SLOW_EPOCHS);
-                port_slow.count(port);
+            bit<64> links = 0;
+            bit<64> lately = 0;
+            if (epoch == seen + 1) {
+                cable_links.read(links, cable.port);
+                cable_sent_earlier.read(lately, cable.port);
+                lately = sent - lately;
+            }
+            cable_links_before.write(cable.port, links);
+            cable_bytes_before.write(cable.port, lately[63:32]);
+            cable_links.write(cable.port, 0);
+            cable_sent_earlier.write(cable.port, sent);
+            cable_epoch.write(cable.port, epoch);
+            bit<64> load = load_of(lately[63:32], cable.load_per_byte);
+            if (std.deq_timedelta >> cable.epoch_shift > 1 && load < SLOW_LOAD &&
+                (bit<64>) lately[31:0] * (bit<64>) cable.frame_ps < SLOW_BUSY_PS << cable.epoch_shift) {
+                cable_slow_until.write(cable.port, epoch + SLOW_EPOCHS);
+                port_slow.count(cable.port);
                 port_slow.count(0);
             }
-            bytes = 0;
-            frames = 0;
         }
-        cable_frames.write(port, frames + 1);
-        cable_bytes.write(port, bytes + std.packet_length + (bit<32>) (bit<8>) Unit.WIRE_OVERHEAD_BYTES);
+    }
+}
 
+// Tells a frame of the other TTP links on its cable.
+control Crowding(inout tag_t tag, in standard_metadata_t std, in cable_t cable, in bit<64> links,
+                 in bit<64> own) {
+    apply {
+        bit<64> before;
+        time_us_t slow_until;
+        cable_links_before.read(before, cable.port);
+        cable_slow_until.read(slow_until, cable.port);
+        bit<64> company = (links | before) & ~own;
+        if (std.egress_global_timestamp >> cable.epoch_shift < slow_until) {
+            tag.crowding = SLOW_CROWDING;
+            tag.queued = 1;
+        } else if ((company != 0 || cable.slowness != 0) && tag.crowding != SLOW_CROWDING) {
+            // A link alone on a cable of half the rate does as well as one of two on a full one.
+            bit<8> others = count_bits(company);
+            if (others < 9 && cable.slowness != 0) {
+                others = others + (others + 1) * cable.slowness;
+                others = others < 9 ? others : 9;
+            }
+            bit<8> sum = tag.crowding |+| (others > 15 ? 255 : others * others);
+            tag.crowding = sum == SLOW_CROWDING ? sum - 1 : sum;
+        }
+        if (std.deq_qdepth >= cable.queued_frames) {
+            tag.queued = 1;
+        }
+    }
+}
+
+// Tells data and probes what they met on their cable. A lane never moves, so it only leaves its bit.
+control Load(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std, in cable_t cable) {
+    apply {
         bool data = hdr.tag.kind == Kind.DATA;
+        bool on_lane = is_on_lane(hdr.ttp.on_lane, hdr.ttp.signature);
+        bool wants_load = data && hdr.ttp.congestion & Congestion.WANT_LOAD != 0;
         if (cable.to_switch && (data || hdr.tag.kind == Kind.PROBE || hdr.tag.kind == Kind.CLAIM)) {
-            bit<64> own = 64w1 << (bit<8>) (link_hash(hdr.ethernet.src, hdr.ethernet.dst, hdr.ttp.vc) >> 58);
-            bit<64> before;
-            cable_links.read(links, port);
-            cable_links_before.read(before, port);
-            if (hdr.tag.kind != Kind.PROBE) {
-                cable_links.write(port, links | own);
-            }
-            links = (links | before) & ~own;
-            if (links != 0 || cable.slowness != 0) {
-                // A link alone on a cable of half the rate does as well as one of two on a full one.
-                bit<8> others = count_bits(links);
-                if (others < 9 && cable.slowness != 0) {
-                    others = others + (others + 1) * cable.slowness;
-                    others = others < 9 ? others : 9;
-                }
-                bit<8> sum = hdr.tag.crowding |+| (others > 15 ? 255 : others * others);
-                if (hdr.tag.crowding != SLOW_CROWDING) {
-                    hdr.tag.crowding = sum == SLOW_CROWDING ? sum - 1 : sum;
-                }
-            }
-            if (std.deq_qdepth >= cable.queued_frames) {
-                hdr.tag.queued = 1;
-            }
-            time_us_t slow_until;
-            cable_slow_until.read(slow_until, port);
-            if (epoch < slow_until) {
-                hdr.tag.crowding = SLOW_CROWDING;
-                hdr.tag.queued = 1;
+            bit<64> hashed = link_hash(hdr.ethernet.src, hdr.ethernet.dst, hdr.ttp.vc);
+            bit<64> own = 64w1 << (bit<8>) (hashed >> 58);
+            bit<64> links;
+            cable_links.read(links, cable.port);
+            cable_links.write(cable.port, links | own * (bit<64>) (bit<1>) (hdr.tag.kind != Kind.PROBE));
+            if (!on_lane) {
+                Crowding.apply(hdr.tag, std, cable, links, own);
             }
         }
-        if (!data) {
-            return;
-        }
-
-        if (hdr.ttp.congestion & Congestion.WANT_LOAD != 0) {
-            cable_bytes_before.read(bytes, port);
+        if (wants_load) {
+            bit<32> bytes;
+            cable_bytes_before.read(bytes, cable.port);
             // As in HPCC, the queue counts as a share of the round trip, which the sender gives in `extension`.
             bit<64> wait_ps = (bit<64>) std.deq_qdepth * (bit<64>) cable.frame_ps;
-            bit<64> load = load_of(bytes, cable) +
+            bit<64> load = load_of(bytes, cable.load_per_byte) +
                            (wait_ps * (bit<64>) (1w1 ++ hdr.ttp.extension[2:0]) >>
                             ((hdr.ttp.extension >> 3) + (20 - (bit<8>) Unit.FULL_LOAD_BITS)));
             if (load > (bit<64>) hdr.tag.load) {
                 hdr.tag.load = load > 255 ? 255 : (bit<8>) load;
             }
         }
-        if (meta.link.tracked) {
+        if (meta.to_host && meta.link.tracked && (wants_load || (data && !on_lane))) {
             // Company is no reason to move without a queue, nor when it is past counting. A mark hints at
             // company that shares our bit.
-            bit<8> crowding = hdr.tag.queued == 0 || hdr.tag.crowding == 255 ? 0 : hdr.tag.crowding;
-            if (hdr.tag.crowding == 0 && hdr.ttp.congestion & Congestion.MARKED != 0) {
+            bit<8> crowding = hdr.tag.crowding;
+            if (crowding == 0 && hdr.ttp.congestion & Congestion.MARKED != 0) {
                 crowding = 1;
+            } else if (hdr.tag.queued == 0 || crowding == 255) {
+                crowding = 0;
             }
             link_feedback.write(meta.link.slot, crowding ++ hdr.tag.load);
         }

@@ -13,9 +13,8 @@ control AskForFence(inout headers_t hdr, in path_number_t number) {
     }
 }
 
-control NumberPath(inout headers_t hdr, in link_t link) {
+control NumberPath(inout headers_t hdr, in link_t link, out path_number_t number) {
     apply {
-        path_number_t number;
         link_path_number.read(number, link.slot);
         AskForFence.apply(hdr, number);
     }
@@ -25,17 +24,14 @@ bool is_older(in path_number_t number, in path_number_t other) {
     return number - other >= 0x8000;
 }
 
-path_number_t path_number_of(in headers_t hdr) {
-    return hdr.path.isValid() ? hdr.path.number : 0;
-}
-
 // At the last leaf. Gives the newest number so far, which is the frame's own unless it was overtaken.
 control Fence(in path_number_t number, in link_t link, out path_number_t newest) {
     apply {
         bit<17> fence;
         link_fence.read(fence, link.slot);
         newest = fence[15:0];
-        if (fence == 0 || is_older(newest, number)) {
+        bool is_newer = is_older(newest, number);
+        if (fence == 0 || is_newer) {
             newest = number;
             link_fence.write(link.slot, 1w1 ++ number);
         }

@@ -21,11 +21,12 @@ control CpuPort(inout headers_t hdr, in metadata_t meta, inout standard_metadata
 control FindCable(in headers_t hdr, in metadata_t meta, inout standard_metadata_t std, out cable_t cable) {
     action output(bit<1> to_switch, tenant_t tenant, bit<32> node, bit<8> epoch_shift,
                   bit<32> load_per_byte, bit<48> frame_ps, bit<19> queued_frames, bit<8> slowness) {
-        cable = { to_switch == 1, tenant, node, epoch_shift, load_per_byte, frame_ps, queued_frames, slowness };
+        cable = { (bit<32>) std.egress_port, to_switch == 1, tenant, node, epoch_shift, load_per_byte, frame_ps,
+                  queued_frames, slowness };
     }
 
     table egress_ports {
-        key = { (port_t) std.egress_port: exact @name("port"); }
+        key = { std.egress_port: exact @name("port"); }
         actions = { output; }
         const default_action = output(0, 0, 0, 0, 0, 0, 0, 0);
         size = PORTS;
@@ -33,31 +34,38 @@ control FindCable(in headers_t hdr, in metadata_t meta, inout standard_metadata_
 
     apply {
         egress_ports.apply();
-        if (hdr.tag.kind == Kind.FLOOD) {
-            // Copies that were never meant for this port are no loss, and aren't counted as one.
-            if ((port_t) std.egress_port == meta.in_port || (!cable.to_switch && cable.tenant != hdr.tag.load)) {
+        if (hdr.tag.kind == Kind.FLOOD || cable.to_switch == meta.to_host) {
+            NoteEmptyQueue.apply(std, cable);
+            if (hdr.tag.kind != Kind.FLOOD) {
+                Discard.apply(std, Drop.STALE_PATH);
+            } else if ((port_t) cable.port == meta.in_port ||
+                       (!cable.to_switch && cable.tenant != hdr.tag.load)) {
+                // Copies that were never meant for this port are no loss, and aren't counted as one.
                 mark_to_drop(std);
-                exit;
+                finish();
             }
-        } else if (cable.to_switch == meta.to_host) {
-            Discard.apply(std, Drop.STALE_PATH);
         }
     }
 }
 
-control Transmit(inout headers_t hdr, in metadata_t meta, in standard_metadata_t std, in bool to_switch) {
+control Transmit(inout headers_t hdr, in metadata_t meta, in cable_t cable) {
     apply {
-        if (hdr.tag.isValid() && !to_switch) {
+        if (!cable.to_switch) {
             PopTag.apply(hdr);
         }
         if (meta.trimmed) {
-            truncate(to_switch ? SHORTEST_FRAME_BYTES + TAG_BYTES : SHORTEST_FRAME_BYTES);
+            truncate(cable.to_switch ? SHORTEST_FRAME_BYTES + TAG_BYTES : SHORTEST_FRAME_BYTES);
         }
-        bit<32> frames;
-        frames_sent.read(frames, (bit<32>) std.egress_port);
-        frames_sent.write((bit<32>) std.egress_port, frames + 1);
+    }
+}
+
+// The controller's frames are the only ones with no tag.
+control TransmitOwnFrame(inout headers_t hdr, in standard_metadata_t std) {
+    apply {
+        bit<64> sent;
+        CountSent.apply(std, (bit<32>) std.egress_port, sent);
         if (hdr.lldp.isValid()) {
-            hdr.lldp.frames_sent = frames + 1;
+            hdr.lldp.frames_sent = sent[31:0] + 1;
         }
     }
 }

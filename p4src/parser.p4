@@ -1,6 +1,7 @@
 parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
                     inout standard_metadata_t std) {
     state start {
+        meta.in_index = (bit<32>) std.ingress_port;
         transition select(std.ingress_port) {
             (bit<9>) (port_t) Port.CPU: controller_header;
             default:                    ethernet;
@@ -31,15 +32,17 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
 
     state tag {
         packet.extract(hdr.tag);
-        transition select(hdr.tag.has_number, hdr.tag.has_int) {
-            (0, 0):  after_tag;
-            (0, 1):  int_md;
-            default: path;
+        transition select(hdr.tag.has_number, hdr.tag.has_int, hdr.tag.ether_type) {
+            (0, 0, EtherType.TTP): ttp_shim;
+            (0, 0, _):             after_tag;
+            (0, 1, _):             int_md;
+            default:               path;
         }
     }
 
     state path {
         packet.extract(hdr.path);
+        meta.path_number = hdr.path.number;
         transition select(hdr.tag.has_int) {
             1:       int_md;
             default: after_tag;
@@ -97,7 +100,8 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
 
     state ttp_shim {
         packet.extract(hdr.ttp_shim);
-        transition ttp;
+        packet.extract(hdr.ttp);
+        transition accept;
     }
 
     state ttp {

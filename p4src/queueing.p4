@@ -1,11 +1,11 @@
 // Whether a port's bulk queue was nearly full when a frame last left it. Only egress sees queues.
 register<bit<1>>(PORTS) port_full;
 
-// In egress, before anything can drop the frame: else a port could stay full for ever, and trim all.
-control NoteEmptyQueue(in standard_metadata_t std) {
+// In egress, even for a frame that is dropped: else a port could stay full for ever, and trim all.
+control NoteEmptyQueue(in standard_metadata_t std, in cable_t cable) {
     apply {
         if (std.deq_qdepth == 0 && std.priority == Queue.BULK) {
-            port_full.write((bit<32>) std.egress_port, 0);
+            port_full.write(cable.port, 0);
         }
     }
 }
@@ -35,25 +35,27 @@ control TurnIntoNack(inout headers_t hdr, inout metadata_t meta, in route_t back
 
 // Picks the queue. A PAYLOAD that would likely be dropped there goes back to its sender as a NACK.
 control Queueing(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std,
-                 in arrival_t arrival, in route_t came_by, inout port_t out_port) {
+                 in arrival_t arrival) {
     apply {
-        bit<8> vc = hdr.ttp.on_lane == 1 ? hdr.ttp.vc & 3 : hdr.ttp.vc;
-        if (!hdr.ttp.isValid()) {
-            std.priority = Queue.BULK;
-        } else if (hdr.tag.kind != Kind.DATA) {
+        bit<8> vc = hdr.ttp.vc & ~((bit<8>) hdr.ttp.on_lane * 0xFC);
+        if (hdr.ttp.isValid() && hdr.tag.kind != Kind.DATA) {
             std.priority = Queue.CONTROL;
-        } else if (vc < 2) {
+            Send.apply(std, meta.out_port);
+        } else if (hdr.ttp.isValid() && vc < 2) {
             std.priority = vc == 0 ? Queue.VC0 : Queue.VC1;
+            Send.apply(std, meta.out_port);
         } else {
             bit<1> full;
-            port_full.read(full, (bit<32>) out_port);
+            port_full.read(full, meta.out_port);
             if (full == 1 && hdr.ttp_shim.isValid() && hdr.ttp.signature == Magic.SIGNATURE) {
+                // In transit, the route has been shifted already.
+                route_t came_by = meta.to_host ? hdr.tag.route : hdr.tag.route << 8;
                 route_t back = arrival.from_host ? 0 : way_back(came_by, meta.in_port);
                 TurnIntoNack.apply(hdr, meta, back);
                 std.priority = Queue.CONTROL;
-                out_port = meta.in_port;
+                meta.out_port = (bit<32>) meta.in_port;
             }
+            Send.apply(std, meta.out_port);
         }
-        Send.apply(std, out_port);
     }
 }

@@ -50,17 +50,14 @@ control Adaptive(in headers_t hdr, in link_t link, in history_t history, inout d
     }
 }
 
-control Draw(in headers_t hdr, in settings_t settings, in time_us_t now_us, in draw_t draw,
-             out bit<16> number) {
+control Draw(in headers_t hdr, in settings_t settings, in time_us_t now_us, inout draw_t draw) {
     apply {
-        if (draw.for_lane) {
-            Spread.apply(hdr, settings, number);
-        } else if (draw.routing == Routing.SPRAY) {
-            Spray.apply(number);
+        if (draw.routing == Routing.ECMP) {
+            Ecmp.apply(hdr, settings, draw.number);
         } else if (draw.routing == Routing.FLOWLET) {
-            Flowlet.apply(hdr, settings, now_us, number);
+            Flowlet.apply(hdr, settings, now_us, draw.number);
         } else {
-            Ecmp.apply(hdr, settings, number);
+            Spray.apply(draw.number);
         }
     }
 }

@@ -5,20 +5,12 @@ const bit<32> LARGEST_WINDOW = 0x10000;
 
 // Between two of our endpoints, each PAYLOAD has a time stamp of its own in `rxid`, and its ACK returns that
 // in `txid`. Other PAYLOADs are known only by their ids, which a replay repeats.
-bool is_stamp(in ttp_t ttp, in bit<32> field) {
-    return ttp.signature == Magic.SIGNATURE && field != 0;
+bool is_stamp(in bit<32> signature, in bit<32> field) {
+    return signature == Magic.SIGNATURE && field != 0;
 }
 
-// What a PAYLOAD finds in its link's slot.
-struct history_t {
-    bit<8>  flags;
-    route_t route;
-    bool    rested;  // its path is empty, and has been for a while
-}
-
-control Recall(in link_t link, in settings_t settings, in time_us_t now_us, out history_t history) {
+control Recall(in link_t link, in settings_t settings, in time_us_t now_us, inout history_t history) {
     apply {
-        history.rested = false;
         link_flags.read(history.flags, link.slot);
         link_route.read(history.route, link.slot);
         if (history.flags & EMPTY != 0) {
@@ -52,8 +44,8 @@ control FindReplay(in bit<32> id, in link_t link, in bit<8> flags, out bool repl
 control Remember(in ttp_t ttp, in link_t link, in history_t history, in route_t route, in bool placed,
                  in time_us_t now_us, out bool goes_back) {
     apply {
-        bit<8> flags = KNOWS_IDS | (placed ? PLACED : 0);
-        if (is_stamp(ttp, ttp.rxid)) {
+        bit<8> flags = KNOWS_IDS | (bit<8>) (bit<1>) placed * PLACED;
+        if (is_stamp(ttp.signature, ttp.rxid)) {
             goes_back = false;
             flags = flags | SENT_ONCE;
             link_last_mark.write(link.slot, ttp.rxid);
@@ -121,7 +113,7 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         bit<32> move = placed ? Event.MOVE_PLACED : Event.MOVE_ADAPTED;
         if (history.flags & INHERITED != 0) {
             route = candidates.route;
-        } else if (route == 0 ? target == 0 : history.rested && placement == 0) {
+        } else if ((route == 0 && target == 0) || (route != 0 && history.rested && placement == 0)) {
             move = Event.MOVE_RESTED;
             bit<17> listed;
             bit<8> on_own;
@@ -146,6 +138,22 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         link_held_down.write(link.slot, held_down);
         if (route != history.route && history.route != 0) {
             NoteMove.apply(link, move);
+        }
+    }
+}
+
+// For a PAYLOAD of a TTP link that has a slot, and is no lane.
+control KeepPath(inout headers_t hdr, inout metadata_t meta, in bool steered) {
+    apply {
+        bool goes_back;
+        if (steered) {
+            Steer.apply(hdr, meta.link, meta.history, meta.candidates, meta.settings, meta.now_us, meta.route,
+                        meta.placed);
+            NumberPath.apply(hdr, meta.link, meta.path_number);
+        }
+        Remember.apply(hdr.ttp, meta.link, meta.history, meta.route, meta.placed, meta.now_us, goes_back);
+        if (goes_back && steered) {
+            CheckAgain.apply(hdr, meta, TRY_RANDOM);
         }
     }
 }

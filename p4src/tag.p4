@@ -23,10 +23,10 @@ control PopTag(inout headers_t hdr) {
     }
 }
 
-control Follow(inout tag_t tag, in port_t in_port, out port_t out_port) {
+control Follow(inout tag_t tag, in route_t route, in port_t in_port, out bit<32> out_port) {
     apply {
-        out_port = tag.route[7:0];
-        tag.route = in_port ++ tag.route[47:8];
+        out_port = (bit<32>) route[7:0];
+        tag.route = in_port ++ route[47:8];
     }
 }
 

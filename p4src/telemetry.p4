@@ -15,7 +15,7 @@ register<bit<22>>(1) report_sequence;
 // Samples by time, so a slow TTP link is seen as soon as a fast one, and on reaching its placement. The
 // domain's flags tell of its latest move, and end with its path number, which rises at a failover.
 control IntSource(inout headers_t hdr, in standard_metadata_t std, in link_t link, in settings_t settings,
-                  in bool new_path) {
+                  in path_number_t path_number, in bool new_path) {
     apply {
         bit<32> bytes;
         time_us_t sampled_us;
@@ -33,7 +33,7 @@ control IntSource(inout headers_t hdr, in standard_metadata_t std, in link_t lin
             hdr.int_shim = { 4 };
             hdr.int_md = { 2, 0, 0, 0, 0, INT_HOP_WORDS, INT_HOPS, INT_INSTRUCTIONS,
                            (bit<16>) (bit<32>) Magic.INT_DOMAIN, INT_LINK_BYTES,
-                           move ++ (bit<8>) path_number_of(hdr) };
+                           move ++ (bit<8>) path_number };
             hdr.int_source = { bytes };
         }
     }
