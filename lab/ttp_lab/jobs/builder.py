@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ttp_input import table, units
 from ttp_input.errors import InputError, shown
@@ -68,7 +68,7 @@ class Job:
         stream: int | None = 0,
     ) -> Operation:
         """`time` is text such as "2ms", or seconds, for all or for each. A stream does one at a time."""
-        seconds = units.time_ps(time) / PS_PER_S if isinstance(time, str) else np.asarray(time, float)
+        seconds = units.time_ps(time) / PS_PER_S if isinstance(time, str) else _array(time, name, float)
         if not np.all((seconds >= 0) & (seconds <= MAX_TIME_S)):
             raise InputError(f"{name}: compute takes from no time to a day, not {shown(time)}")
         return self._add(
@@ -144,8 +144,9 @@ class Job:
         )
 
     def _checked(self, ranks: ArrayLike | None, name: str) -> Ints:
-        given = np.arange(self.ranks) if ranks is None else np.atleast_1d(ranks)
-        if given.dtype.kind not in "iu" or given.ndim > 2 or not 0 <= given.min() <= given.max() < self.ranks:
+        given = np.arange(self.ranks) if ranks is None else np.atleast_1d(_array(ranks, name))
+        is_whole = given.dtype.kind in "iu" and given.size and given.ndim <= 2
+        if not is_whole or not 0 <= given.min() <= given.max() < self.ranks:
             raise InputError(f"{name}: ranks are whole numbers from 0 to {self.ranks - 1}")
         if np.bincount(given.ravel()).max() > 1:
             raise InputError(f"{name}: a rank is named twice")
@@ -153,8 +154,9 @@ class Job:
 
     def _uneven(self, kind: str, sizes: Ints, shares: ArrayLike, name: str) -> Ints:
         count = sizes.shape[1]
-        rows = np.cumsum(_spread(np.asarray(shares, float), (*sizes.shape, count), name), axis=2)
-        if kind != "alltoall" or not (np.all(np.asarray(shares) >= 0) and np.isfinite(rows).all()):
+        shares = _array(shares, name, float)
+        rows = np.cumsum(_spread(shares, (*sizes.shape, count), name), axis=2)
+        if kind != "alltoall" or not (np.all(shares >= 0) and np.isfinite(rows).all()):
             raise InputError(f"{name}: only an all-to-all has shares, which are numbers from 0 up")
         edges = np.zeros((sizes.size, count + 1), np.int64)
         edges[:, 1:] = np.rint(rows / np.maximum(rows[..., -1:], 1e-300) * sizes[..., None]).reshape(
@@ -212,8 +214,15 @@ class Job:
         )
 
 
+def _array(values: ArrayLike, name: str, dtype: type | None = None) -> NDArray[Any]:
+    try:
+        return np.asarray(values, dtype)
+    except (TypeError, ValueError):
+        raise InputError(f"{name}: {shown(values)} must be numbers, with as many in each row") from None
+
+
 def _sizes(size: str | ArrayLike, name: str) -> Ints:
-    sizes = np.asarray(units.size_bytes(size) if isinstance(size, str) else size, float)
+    sizes = _array(units.size_bytes(size) if isinstance(size, str) else size, name, float)
     if not np.all((sizes >= 0) & (sizes <= MAX_FLOW_BYTES)):
         raise InputError(f"{name}: a size is from 0 bytes to 1 TB, not {shown(size)}")
     return np.asarray(np.rint(sizes), np.int64)

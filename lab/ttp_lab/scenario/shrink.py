@@ -16,8 +16,8 @@ from ttp_lab.scenario.workloads.stage import HARDWARE_BPS
 
 #: `auto` brings a step with jobs down to this many frames. It takes up to 4 times as many to keep the error.
 USUAL_FRAMES, MOST_FRAMES = 10_000_000, 40_000_000
-#: Of a job's ideal.
-USUAL_ERROR = 0.01
+#: Of a job's longest chain in an empty fabric. In a congested one, its time has moved by ten times as much.
+USUAL_ERROR = 0.0025
 #: On a live target, `auto` leaves this many frames as they are.
 LIVE_FRAMES = 100_000
 _LEAST_RATE_BPS = 1_000_000
@@ -61,7 +61,7 @@ def _within_budget(scenario: Scenario) -> Scenario:
 
 def _error(smaller: Scenario, whole: Scenario) -> float:
     pairs = zip(smaller.job_ideals, whole.job_ideals, strict=True)
-    errors = [own.iteration_s(0, 0) / full.iteration_s(0, 0) - 1 for own, full in pairs]
+    errors = [own.bounds_s(0, 0)[0] / full.bounds_s(0, 0)[0] - 1 for own, full in pairs]
     return max(errors or [smaller.ideal.step_s / whole.ideal.step_s - 1], key=abs)
 
 
@@ -81,9 +81,11 @@ def _noted(smaller: Scenario, whole: Scenario) -> Scenario:
     if smaller.topology is whole.topology:
         note = f"shrunk {smaller.shrunk_by:,} times: every size is divided by that, but no cable is slowed"
     else:
+        error = _error(smaller, whole)
+        doubt = ", and under congestion it may be several times that" * (abs(error) > USUAL_ERROR)
         note = (
             f"shrunk {smaller.shrunk_by:,} times: every size and rate is divided by that, so hosts have "
-            f"{format_rate(smaller.topology.host_rate_bps)}. Times need no scaling; the ideal moves by "
-            f"{_error(smaller, whole):+.2%}. `--shrink 1` runs it at full size"
+            f"{format_rate(smaller.topology.host_rate_bps)}, and times need no scaling. In an empty fabric the "
+            f"error is {error:+.2%}{doubt}. `--shrink 1` runs it at full size"
         )
     return replace(smaller, flows=replace(smaller.flows, notes=(*smaller.flows.notes, note)))

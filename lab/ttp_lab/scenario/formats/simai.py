@@ -19,7 +19,7 @@ from ttp_lab.jobs.builder import Job, Operation
 from ttp_lab.jobs.graph import Graph, check_operation_count
 
 _POLICY = re.compile(r"MICRO|DATA|MODEL|HYBRID_\w+|DISTRIBUTED_INFERENCE", re.I)
-_KINDS = ("allreduce", "allgather", "reducescatter", "alltoall")
+_KINDS = ("allreduce", "allgather", "reducescatter", "alltoall", "broadcast")
 _COLLECTIVES = {
     kind + suffix: (kind, suffix.lstrip("_")) for kind in _KINDS for suffix in ("", "_ep", "_dp_ep")
 } | {"none": ("", "")}

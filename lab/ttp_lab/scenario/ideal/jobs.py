@@ -29,12 +29,17 @@ class JobIdeal:
         ways, crossed = _ways(geometry, src, dst, is_inside), _crossed(geometry, src, dst, is_inside)
         self.name = job.name
         self._job, self._fabric = job, Fabric(ways, crossed, _cuts(geometry, spare_bits), framing)
-        self._known_s: dict[tuple[int, int], float] = {}
+        self._known_s: dict[tuple[int, int], tuple[float, float]] = {}
 
     def iteration_s(self, step: int, iteration: int) -> float:
+        return max(self.bounds_s(step, iteration))
+
+    def bounds_s(self, step: int, iteration: int) -> tuple[float, float]:
+        """That of the longest chain of operations, and that of the busiest cut or stream."""
         if (draw := self._job.draw(step, iteration)) not in self._known_s:
             turns, _, cuts_ps = self._job.dry_run(draw, self._fabric)
-            self._known_s[draw] = max(int(turns["end_ps"].max()), cuts_ps, self._streams_ps(turns)) / PS_PER_S
+            chain_ps, busiest_ps = int(turns["end_ps"].max()), max(cuts_ps, self._streams_ps(turns))
+            self._known_s[draw] = chain_ps / PS_PER_S, busiest_ps / PS_PER_S
         return self._known_s[draw]
 
     def end_s(self, step: int) -> float:
