@@ -1,7 +1,8 @@
 """Jobs against what others say: closed forms, AICB's bytes, LogGOPSim and ASTRA-sim.
 
 python -m benchmarks.job_checks
-python -m benchmarks.job_checks --aicb FOLDER --loggopsim FOLDER --goal FILE... --astra-sim PROGRAM --chakra FOLDER...
+python -m benchmarks.job_checks --aicb FOLDER --loggopsim FOLDER --goal FILE...
+python -m benchmarks.job_checks --astra-sim PROGRAM --chakra FOLDER...
 """
 
 import argparse
@@ -47,9 +48,13 @@ def closed_form_s(kind: str, algorithm: str, size_bytes: int) -> float:
     ack_s = 2 * DELAY_S
     one_way_s = size_bytes / PAYLOAD_BYTES * frame_bits(PAYLOAD_BYTES) / RATE_BPS
     both_ways_s = one_way_s + size_bytes / PAYLOAD_BYTES * ACK_BITS / RATE_BPS
-    pass_s = {"halving-doubling": levels, "direct": 1}.get(algorithm, n - 1) * latency_s + (n - 1) / n * both_ways_s
+    pass_s = {"halving-doubling": levels, "direct": 1}.get(algorithm, n - 1) * latency_s + (
+        n - 1
+    ) / n * both_ways_s
     if algorithm == "tree":
-        return levels * (one_way_s + latency_s + ack_s) + levels * (one_way_s + latency_s) * (kind == "allreduce")
+        return levels * (one_way_s + latency_s + ack_s) + levels * (one_way_s + latency_s) * (
+            kind == "allreduce"
+        )
     if algorithm == "hierarchical":
         inside_s = (GPUS - 1) * (DELAY_S + 8 * size_bytes / GPUS / SCALE_UP_BPS)
         return 2 * inside_s + 2 * (n // GPUS - 1) * (latency_s + both_ways_s / n) + DELAY_S
@@ -62,12 +67,18 @@ def measured_s(kind: str, algorithm: str, size_bytes: int) -> float:
     job = api.Job(kind, RANKS)
     job.collective(kind, size_bytes, algorithm=algorithm)
     servers = f",gpus={GPUS},scale_up_rate={SCALE_UP_BPS:.0f}" * (algorithm == "hierarchical")
-    return api.run(job, topology=one_switch(RANKS, RATE_BPS) + servers, payload=PAYLOAD_BYTES).jobs[kind][0].time_s
+    return (
+        api.run(job, topology=one_switch(RANKS, RATE_BPS) + servers, payload=PAYLOAD_BYTES)
+        .jobs[kind][0]
+        .time_s
+    )
 
 
 def closed_forms() -> None:
     for case in COLLECTIVES:
-        errors = (measured_s(*case, size) / closed_form_s(*case, size) - 1 for size in (1 << 20, 1 << 23, 1 << 26))
+        errors = (
+            measured_s(*case, size) / closed_form_s(*case, size) - 1 for size in (1 << 20, 1 << 23, 1 << 26)
+        )
         row(*case, *(f"{error:+.1%}" for error in errors))
 
 
@@ -75,7 +86,9 @@ def collective_bytes(scenario: object, label: str, kind: str) -> int:
     """The sizes of rank 0's collectives, added up."""
     graph = scenario.jobs[0].program.graph
     ops = np.flatnonzero((graph.rank == 0) & (graph.form != NONE))
-    chosen = [op for op in ops if (graph.names[graph.label[op]], graph.forms[graph.form[op]].kind) == (label, kind)]
+    chosen = [
+        op for op in ops if (graph.names[graph.label[op]], graph.forms[graph.form[op]].kind) == (label, kind)
+    ]
     return int(graph.size_bytes[chosen].sum())
 
 
@@ -83,17 +96,29 @@ def aicb(folder: Path) -> None:
     """AICB has a sharded optimizer with gradients of 4 bytes."""
     for prefix, shape in AICB_MODELS.items():
         layers = read_workload_file(next(folder.glob(f"{prefix}*"))).layers
-        ours = api.prepare(f"training:{shape},dp=2,seq=2048,vocab=32000,gated=false,sharded_optimizer=true,gradient_bytes=4")
-        blocks = [layer for layer in layers if layer.name in ("attention_layer", "mlp_layer", "embedding_layer")]
+        ours = api.prepare(
+            f"training:{shape},dp=2,seq=2048,vocab=32000,gated=false,sharded_optimizer=true,gradient_bytes=4"
+        )
+        blocks = [
+            layer for layer in layers if layer.name in ("attention_layer", "mlp_layer", "embedding_layer")
+        ]
         (update,) = (layer for layer in layers if layer.name == "grad_norm")
         theirs = {
-            ("tp", "allreduce"): sum(each.forward.size_bytes + each.input_gradient.size_bytes for each in blocks),
+            ("tp", "allreduce"): sum(
+                each.forward.size_bytes + each.input_gradient.size_bytes for each in blocks
+            ),
             ("dp", "reducescatter"): update.weight_gradient.size_bytes,
             ("dp", "allgather"): update.forward.size_bytes,
         }
         for key, size_bytes in theirs.items():
             own_bytes = collective_bytes(ours, *key)
-            row(prefix, " ".join(key), f"{size_bytes:,}", f"{own_bytes:,}", f"{own_bytes / size_bytes - 1:+.1%}")
+            row(
+                prefix,
+                " ".join(key),
+                f"{size_bytes:,}",
+                f"{own_bytes:,}",
+                f"{own_bytes / size_bytes - 1:+.1%}",
+            )
 
 
 def _ours(path: Path, rate_bps: float) -> tuple[int, float]:
@@ -107,7 +132,9 @@ def _compared(name: str, ours_s: float, *others_s: float) -> None:
 
 
 def _output(*words: object, folder: str) -> str:
-    return subprocess.run(list(map(str, words)), cwd=folder, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        list(map(str, words)), cwd=folder, check=True, capture_output=True, text=True
+    ).stdout
 
 
 def loggopsim(programs: Path, schedule: Path) -> None:
@@ -116,21 +143,30 @@ def loggopsim(programs: Path, schedule: Path) -> None:
         _output(programs / "txt2bin", "-i", schedule, "-o", "schedule", folder=folder)
         options = "-L", round(2e9 * DELAY_S), "-g", 0, "-o", 0, "-G", 1, "-b"
         text = _output(programs / "LogGOPSim", "-f", "schedule", *options, folder=folder)
-    _compared(schedule.name, _ours(schedule, 8e9)[1], int(re.search(r"time at host \d+: (\d+)", text)[1]) / 1e9)
+    _compared(
+        schedule.name, _ours(schedule, 8e9)[1], int(re.search(r"time at host \d+: (\d+)", text)[1]) / 1e9
+    )
 
 
 def astra_sim(program: Path, traces: Path) -> None:
-    """With a cable between each pair, since its switch stores whole messages. Then again, less our headers."""
+    """With a cable between each pair, since its switch stores whole messages. Then less our headers."""
     ranks, ours_s = _ours(traces, RATE_BPS)
     prefix = str(next(traces.glob("*.0.et"))).removesuffix(".0.et")
-    system = {f"{kind}-implementation": ["ring"] for kind in ("all-reduce", "all-gather", "reduce-scatter", "all-to-all")}
+    system = {
+        f"{kind}-implementation": ["ring"]
+        for kind in ("all-reduce", "all-gather", "reduce-scatter", "all-to-all")
+    }
     system |= {"endpoint-delay": 1, "active-chunks-per-dimension": 1, "preferred-dataset-splits": 1}
     system |= {"scheduling-policy": "FIFO", "collective-optimization": "baseline", "local-mem-bw": 10**6}
     times_s = []
     for share in (1, 8 * PAYLOAD_BYTES / (frame_bits(PAYLOAD_BYTES) + ACK_BITS)):
         network = {"topology": ["FullyConnected"], "npus_count": [ranks], "latency": [2e9 * DELAY_S]}
         network["bandwidth"] = [share * RATE_BPS / 8 / 2**30]
-        files = {"system": system, "network": network, "remote-memory": {"memory-type": "NO_MEMORY_EXPANSION"}}
+        files = {
+            "system": system,
+            "network": network,
+            "remote-memory": {"memory-type": "NO_MEMORY_EXPANSION"},
+        }
         with tempfile.TemporaryDirectory() as folder:
             for name, values in files.items():
                 Path(folder, name).write_text(json.dumps(values))

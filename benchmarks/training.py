@@ -30,7 +30,9 @@ JOBS = {
 LEAVES = "leaf-spine:leaves=8,hosts=16,gpus=8,rate=400G"
 UPLINKS = {"1:1": 16, "2:1": 8}
 ROUTINGS: dict[str, dict[str, Any]] = {"ecmp": {"routing": "ecmp"}, "one lane": {"lanes": 1}, "lanes": {}}
-LIVE_JOB = "training:layers=4,hidden=64,ffn=128,heads=4,kv_heads=4,vocab=256,seq=64,tp=2,pp=2,dp=2,tflops=0.0004"
+LIVE_JOB = (
+    "training:layers=4,hidden=64,ffn=128,heads=4,kv_heads=4,vocab=256,seq=64,tp=2,pp=2,dp=2,tflops=0.0004"
+)
 LIVE_FABRIC = "leaf-spine:leaves=4,spines=2,hosts=2,gpus=2,rate=2M,scale_up_rate=18M,delay=100us,buffer=32"
 
 
@@ -48,12 +50,20 @@ def cost(_: argparse.Namespace) -> None:
     for further in ([], ["--shrink", "1"]):
         words = ["run", LLAMA, "--topology", RAILS, "--payload", str(PAYLOAD_BYTES), "--json", *further]
         began_s = time.perf_counter()
-        with subprocess.Popen([sys.executable, "-m", "ttp_lab.cli", *words], stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(
+            [sys.executable, "-m", "ttp_lab.cli", *words], stdout=subprocess.PIPE
+        ) as process:
             whole = json.load(process.stdout)
             peak_mb = os.wait4(process.pid, 0)[2].ru_maxrss / 1000
         took_s, (iteration,) = time.perf_counter() - began_s, whole["jobs"][0]["iterations"]
         times = (f"{iteration[key] * 1e3:.2f} ms" for key in ("time_s", "exposed_communication_s"))
-        row(whole["shrink"], f"{whole['frames']['delivered']:,}", f"{took_s:.1f} s", f"{peak_mb:.0f} MB", *times)
+        row(
+            whole["shrink"],
+            f"{whole['frames']['delivered']:,}",
+            f"{took_s:.1f} s",
+            f"{peak_mb:.0f} MB",
+            *times,
+        )
 
 
 def shrinking(_: argparse.Namespace) -> None:
@@ -63,14 +73,23 @@ def shrinking(_: argparse.Namespace) -> None:
         "FSDP": "training:model=llama3-8b,tp=2,dp=16,fsdp=true,layers=1,vocab=32000",
     }
     for (name, job), (routing, settings) in itertools.product(jobs.items(), ROUTINGS.items()):
-        fixed = {"topology": f"{LEAVES},spines=4", "placement": "scattered", "payload": PAYLOAD_BYTES, **settings}
-        full_s, *others_s = (time_s(api.run(job, shrink=n, seed=FIRST_SEED, **fixed)) for n in (1, 4, 16, 64, 256))
+        fixed = {
+            "topology": f"{LEAVES},spines=4",
+            "placement": "scattered",
+            "payload": PAYLOAD_BYTES,
+            **settings,
+        }
+        full_s, *others_s = (
+            time_s(api.run(job, shrink=n, seed=FIRST_SEED, **fixed)) for n in (1, 4, 16, 64, 256)
+        )
         row(name, routing, f"{full_s * 1e3:.1f} ms", *(f"{each / full_s - 1:+.1%}" for each in others_s))
 
 
 def routing(arguments: argparse.Namespace) -> None:
     """The last column has one spine with all the uplinks' rate, so every load is balanced perfectly."""
-    for job, placement, count, ratio in itertools.product(arguments.jobs, ("packed", "scattered"), (1, 2), UPLINKS):
+    for job, placement, count, ratio in itertools.product(
+        arguments.jobs, ("packed", "scattered"), (1, 2), UPLINKS
+    ):
         workload, uplinks = [f"{JOBS[job]},placement={placement}"] * count, UPLINKS[ratio]
         columns = [{"topology": f"{LEAVES},spines={uplinks}", **settings} for settings in ROUTINGS.values()]
         columns.append({"topology": f"{LEAVES},spines=1,fabric_rate={400 * uplinks}G"})
@@ -90,7 +109,9 @@ def live(_: argparse.Namespace) -> None:
     for lanes in ("auto", 1):
         fixed = {"topology": LIVE_FABRIC, "lanes": lanes, "iterations": 3}
         simulated, real = (api.run(LIVE_JOB, target=target, **fixed) for target in ("sim", "embedded"))
-        times = (f"{each:.3f} s" for each in (simulated.summary()["compute_s"], time_s(simulated), time_s(real)))
+        times = (
+            f"{each:.3f} s" for each in (simulated.summary()["compute_s"], time_s(simulated), time_s(real))
+        )
         row(lanes, *times, f"{time_s(real) / time_s(simulated) - 1:+.1%}", *real.measured.notes)
 
 

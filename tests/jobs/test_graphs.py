@@ -103,7 +103,9 @@ def jobs(draw):
             added.append(job.compute(draw(st.floats(0, 2e-5)), ranks, after=after))
         else:
             (kind, algorithm), size = draw(st.sampled_from(FORMS)), draw(st.integers(0, 200_000))
-            added.append(job.collective(kind, size, ranks, after=after, algorithm=algorithm, root=len(ranks) // 2))
+            added.append(
+                job.collective(kind, size, ranks, after=after, algorithm=algorithm, root=len(ranks) // 2)
+            )
     return job
 
 
@@ -153,7 +155,10 @@ def test_a_wrong_job_is_refused(build, cause):
     ("operation", "cause"),
     [
         ('kind = "compute"', "line 7: 'time' is missing"),
-        ('kind = "allreduce"\nsize = 8\nafter = "frist"', "line 10: unknown earlier operation 'frist'; did you mean 'first'"),
+        (
+            'kind = "allreduce"\nsize = 8\nafter = "frist"',
+            "line 10: unknown earlier operation 'frist'; did you mean 'first'",
+        ),
         ('kind = "allreduce"\nsize = 8\nname = "first"', "line 10: another operation"),
         ('kind = "allreduce"\nsize = 8\ngroups = ["0-1", "2-4"]', "line 10: groups: all groups need as many"),
         ('kind = "send"\nsize = 8\nsrc = 0\ndst = 99', "line 7: send: ranks are whole numbers from 0 to 15"),
@@ -161,6 +166,8 @@ def test_a_wrong_job_is_refused(build, cause):
 )
 def test_a_wrong_operation_is_refused_with_its_line(tmp_path, operation, cause):
     first = '[[workloads.operations]]\nname = "first"\nkind = "compute"\ntime = "1ms"\n'
-    (tmp_path / "s.toml").write_text(f'[[workloads]]\nkind = "job"\n{first}[[workloads.operations]]\n{operation}\n')
+    (tmp_path / "s.toml").write_text(
+        f'[[workloads]]\nkind = "job"\n{first}[[workloads.operations]]\n{operation}\n'
+    )
     with pytest.raises(api.InputError, match=cause):
         api.prepare(tmp_path / "s.toml")

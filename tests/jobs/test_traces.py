@@ -29,7 +29,7 @@ s requires r
 }
 rank 2 { r: recv 100b from -1 tag -1 }
 """
-SIMAI = """HYBRID_TRANSFORMER_FWD_IN_BCKWD model_parallel_NPU_group: 2 ep: 2 pp: 1 vpp: 1 ga: 1 all_gpus: 8 pp_comm 0
+SIMAI = """HYBRID_TRANSFORMER model_parallel_NPU_group: 2 ep: 2 pp: 1 vpp: 1 ga: 1 all_gpus: 8 pp_comm 0
 2
 attention\t-1\t1000\tALLGATHER\t4000\t2000\tREDUCESCATTER\t0\t3000\tALLREDUCE\t8000\t100
 experts\t-1\t1000\tALLTOALL_EP\t6000\t2000\tNONE\t0\t3000\tREDUCESCATTER_DP_EP\t10000\t100
@@ -90,10 +90,22 @@ def test_a_receive_from_any_rank_takes_the_message_that_comes_first(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("from 0 tag 7", "from 0 tag 8", "line 12: rank 1, node 'r': no send matches this receive from rank 0 with tag 8"),
-        ("{ r: recv 100b from -1 tag -1 }", "{}", "line 13: rank 1, node 's': no receive matches this send to rank 2"),
+        (
+            "from 0 tag 7",
+            "from 0 tag 8",
+            "line 12: rank 1, node 'r': no send matches this receive from rank 0 with tag 8",
+        ),
+        (
+            "{ r: recv 100b from -1 tag -1 }",
+            "{}",
+            "line 13: rank 1, node 's': no receive matches this send to rank 2",
+        ),
         ("num_ranks 3", "num_ranks 4", "rank 3 is missing"),
-        ("send 3000b to", "send to", "line 6: rank 0: 'b: send to 1 tag 7' is not a send or a recv with its size"),
+        (
+            "send 3000b to",
+            "send to",
+            "line 6: rank 0: 'b: send to 1 tag 7' is not a send or a recv with its size",
+        ),
         ("to 2", "to 3", "line 13: rank 1, node 's': there is no rank 3"),
         ("s requires r", "s requires q", "line 14: rank 1: unknown label 'q'"),
         ("c irequires b", "a requires b", "line 5: rank 0, node 'a': .* cycle, through rank 0, node 'b'"),
@@ -115,7 +127,9 @@ def test_a_simai_file_has_its_groups_and_its_compute(tmp_path):
 
 
 def test_a_simai_file_for_too_many_gpus_runs_on_fewer_and_says_so(tmp_path):
-    result = api.run(saved(tmp_path, SIMAI.replace("all_gpus: 8", "all_gpus: 9216").replace(" pp: 1", " pp: 12")))
+    result = api.run(
+        saved(tmp_path, SIMAI.replace("all_gpus: 8", "all_gpus: 9216").replace(" pp: 1", " pp: 12"))
+    )
     assert (result.errors, len(result.scenario.jobs[0].hosts)) == ([], 16)
     assert "pipeline traffic and bubbles are not modelled" in result.notes[0]
     assert "9,216 GPUs, and 16 are simulated" in result.notes[1]
@@ -163,9 +177,13 @@ def test_a_damaged_text_trace_is_read_or_refused(tmp_path_factory, text, data):
 
 
 def test_chakra_nodes_come_back_as_they_were_written_zipped_or_not(tmp_path):
-    nodes = [Node(0, "first", NodeType.COMP, [], 7, {"a": True, "b": [1, 2], "c": "x", "d": 0.5}, [], 3, "[1]")]
+    nodes = [
+        Node(0, "first", NodeType.COMP, [], 7, {"a": True, "b": [1, 2], "c": "x", "d": 0.5}, [], 3, "[1]")
+    ]
     write_trace(path := tmp_path / "t.0.et", nodes)
-    assert list(read_trace(path)) == list(read_trace(saved(tmp_path, gzip.compress(path.read_bytes())))) == nodes
+    assert (
+        list(read_trace(path)) == list(read_trace(saved(tmp_path, gzip.compress(path.read_bytes())))) == nodes
+    )
     with pytest.raises(api.InputError, match="damaged"):
         list(read_trace(saved(tmp_path, path.read_bytes()[:-3])))
 
@@ -197,7 +215,12 @@ def test_chakra_groups_come_from_a_file_or_a_node(tmp_path, capsys, source):
     work = Node(0, "work", NodeType.COMP, duration_us=30)
     chakra(tmp_path, *([*first, work, collective(1, after=[0], pg_name=name)] for name in "1212"))
     whole = json.loads(ttpfabric(capsys, "run", tmp_path, "--json").out)
-    assert {(flow["src"], flow["dst"]) for flow in whole["flows"]} == {("h0", "h2"), ("h2", "h0"), ("h1", "h3"), ("h3", "h1")}
+    assert {(flow["src"], flow["dst"]) for flow in whole["flows"]} == {
+        ("h0", "h2"),
+        ("h2", "h0"),
+        ("h1", "h3"),
+        ("h3", "h1"),
+    }
     (iteration,) = whole["jobs"][0]["iterations"]
     assert iteration["compute_s"] == pytest.approx(30e-6)
     assert iteration["compute_s"] < iteration["ideal_s"] <= iteration["time_s"] < 1.1 * iteration["ideal_s"]
@@ -211,12 +234,20 @@ def test_a_measured_chakra_trace_runs_and_its_dirt_is_named(tmp_path):
     ]
     result = api.run(chakra(tmp_path, nodes, nodes) / "trace.1.et")
     assert result.jobs["trace"][0].compute_s == pytest.approx(20e-6)
-    assert [note.split()[1:3] for note in result.notes] == [["2", "collectives"], ["2", "nodes"], ["6", "ctrl_deps"], ["2", "data_deps"]]
+    assert [note.split()[1:3] for note in result.notes] == [
+        ["2", "collectives"],
+        ["2", "nodes"],
+        ["6", "ctrl_deps"],
+        ["2", "data_deps"],
+    ]
 
 
 def test_an_uneven_alltoall_and_a_root_are_read(tmp_path):
     def nodes(sizes):
-        return [collective(0, CommType.ALL_TO_ALL, comm_sizes=sizes), collective(1, CommType.SCATTER, comm_root=1)]
+        return [
+            collective(0, CommType.ALL_TO_ALL, comm_sizes=sizes),
+            collective(1, CommType.SCATTER, comm_root=1),
+        ]
 
     flows = flows_of(api.prepare(chakra(tmp_path, nodes([5, 70]), nodes([900, 5]))))
     assert flows == [(0, 1, "alltoall", 70), (1, 0, "alltoall", 900), (1, 0, "scatter", 2000)]
@@ -227,14 +258,26 @@ def test_an_uneven_alltoall_and_a_root_are_read(tmp_path):
     [
         ([[collective(3)], None, [collective(3)]], "rank 1 is missing"),
         ([[collective(3)]], r"rank 0, node 3 \('collective'\): .* rank 1 is missing"),
-        ([[collective(3)], [collective(4, comm_size=None)]], r"trace.1.et: rank 1, node 4 .*: it has no comm_size"),
-        ([[collective(3), collective(4)], [collective(3)]], "rank 0, node 4 .*: rank 1 is in its group, but has no"),
-        ([[collective(3)], [collective(4, CommType.ALL_GATHER)]], "rank 1, node 4 .* meets rank 0, node 3 .* allreduce"),
+        (
+            [[collective(3)], [collective(4, comm_size=None)]],
+            r"trace.1.et: rank 1, node 4 .*: it has no comm_size",
+        ),
+        (
+            [[collective(3), collective(4)], [collective(3)]],
+            "rank 0, node 4 .*: rank 1 is in its group, but has no",
+        ),
+        (
+            [[collective(3)], [collective(4, CommType.ALL_GATHER)]],
+            "rank 1, node 4 .* meets rank 0, node 3 .* allreduce",
+        ),
         ([[collective(3, pg_name="7")]] * 2, "rank 0, node 3 .*: unknown group '7'"),
         ([[send(0, 1)], [receive(0, 0), receive(8, 0)]], "rank 1, node 8 .*: no send matches"),
         ([[send(0, 2)], []], "rank 0, node 0 .*: its comm_dst is rank 2, which is missing"),
         ([[collective(1, after=[2]), collective(2, after=[1])]] * 2, "rank 0, node [12] .*cycle"),
-        ([[receive(0, 1), send(1, 1, [0])], [receive(0, 0), send(1, 0, [0])]], "rank 0, node 0 .*cycle.*rank 1, node 1"),
+        (
+            [[receive(0, 1), send(1, 1, [0])], [receive(0, 0), send(1, 0, [0])]],
+            "rank 0, node 0 .*cycle.*rank 1, node 1",
+        ),
         ([[collective(0), send(1, 1, [0])], [receive(0, 0), collective(1, after=[0])]], "cycle"),
     ],
 )

@@ -39,7 +39,9 @@ def test_tensor_parallelism_sends_what_megatron_says():
 
 def test_a_pipeline_stage_sends_each_microbatch_both_ways():
     spec = f"{SMALL},tp=2,pp=4,dp=1,microbatches=5"
-    assert [sent_by_label(spec, rank)["pp"] for rank in (0, 2, 6)] == [n * 5 * ACTIVATION_BYTES / 2 for n in (1, 2, 1)]
+    assert [sent_by_label(spec, rank)["pp"] for rank in (0, 2, 6)] == [
+        n * 5 * ACTIVATION_BYTES / 2 for n in (1, 2, 1)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -65,24 +67,35 @@ def test_experts_get_their_tokens_and_only_their_copies_share_gradients():
 
 
 def test_skew_moves_tokens_and_compute_to_some_experts():
-    even, skewed = (f"{SMALL},layers=1,experts=4,ep=4,dp=4,skew={skew}".replace("layers=4,", "") for skew in (0, 1))
+    even, skewed = (
+        f"{SMALL},layers=1,experts=4,ep=4,dp=4,skew={skew}".replace("layers=4,", "") for skew in (0, 1)
+    )
     loads = np.array([1, 1 / 2, 1 / 3, 1 / 4]) / (25 / 48)
     # A rank sends the others' shares, and returns its own to each of them, in both passes.
     expected = 2 * ACTIVATION_BYTES / 4 * (4 - loads + 3 * loads)
-    assert sorted(sent_by_label(skewed, rank)["ep"] for rank in range(4)) == pytest.approx(sorted(expected), rel=1e-3)
+    assert sorted(sent_by_label(skewed, rank)["ep"] for rank in range(4)) == pytest.approx(
+        sorted(expected), rel=1e-3
+    )
     expert_s = 3 * 128 * 2 * 3 * 256 * 512 / 1e12
     assert compute_s(skewed) - compute_s(even) == pytest.approx((loads[0] - 1) * expert_s)
 
 
 def test_compute_is_six_flops_a_weight_and_token_plus_attention():
     weights = 4 * (LAYER_PARAMETERS - 2 * 256) + 1024 * 256
-    assert compute_s(f"{SMALL},tp=2,dp=2") == pytest.approx(128 * (6 * weights + 12 * 4 * 256 * 128) / 2 / 1e12)
+    assert compute_s(f"{SMALL},tp=2,dp=2") == pytest.approx(
+        128 * (6 * weights + 12 * 4 * 256 * 128) / 2 / 1e12
+    )
 
 
 def test_the_pipelines_bubble_is_as_long_as_1f1b_makes_it():
     spec = SMALL.replace("vocab=1024", "vocab=1")
-    assert compute_s(f"{spec},pp=4,dp=1,microbatches=6") == pytest.approx(compute_s(f"{spec},dp=2") / 4 * (6 + 3), rel=1e-3)
-    assert "".join(f"{way[0]}{number}" for way, number in one_forward_one_backward(0, 3, 4)) == "f0f1f2b0f3b1b2b3"
+    assert compute_s(f"{spec},pp=4,dp=1,microbatches=6") == pytest.approx(
+        compute_s(f"{spec},dp=2") / 4 * (6 + 3), rel=1e-3
+    )
+    assert (
+        "".join(f"{way[0]}{number}" for way, number in one_forward_one_backward(0, 3, 4))
+        == "f0f1f2b0f3b1b2b3"
+    )
 
 
 def test_gradients_travel_while_the_backward_pass_goes_on():
@@ -101,7 +114,9 @@ def test_stragglers_slow_the_job_and_jitter_differs_between_iterations():
 
 
 def test_scattering_keeps_each_servers_ranks_together():
-    hosts = api.prepare(f"{SMALL},tp=4,dp=4,placement=scattered", topology="rail:servers=16,gpus=4").jobs[0].hosts
+    hosts = (
+        api.prepare(f"{SMALL},tp=4,dp=4,placement=scattered", topology="rail:servers=16,gpus=4").jobs[0].hosts
+    )
     assert (np.diff(hosts.reshape(4, 4)) == 1).all()
     assert hosts.tolist() != list(range(16))
 
@@ -127,7 +142,11 @@ def test_only_a_large_job_is_shrunk_unasked_and_its_faults_and_limits_with_it(tm
     )
     scenario = api.prepare(tmp_path / "s.toml")
     assert (scenario.shrunk_by, scenario.topology.host_rate_bps) == (8, 50e9)
-    assert (scenario.faults[0].rate_bps, scenario.faults[0].at_s, scenario.tenants[0].rate_bps) == (10e9, 1e-3, 20e9)
+    assert (scenario.faults[0].rate_bps, scenario.faults[0].at_s, scenario.tenants[0].rate_bps) == (
+        10e9,
+        1e-3,
+        20e9,
+    )
 
 
 @pytest.mark.parametrize(

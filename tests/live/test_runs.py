@@ -13,6 +13,7 @@ from scapy.utils import rdpcap
 
 from tests.live.support import SMALL, TARGETS, up
 from tests.support import PATIENCE_S, command, eventually
+from ttp_lab import api
 from ttp_lab.errors import LiveError
 from ttp_lab.live.controller import control
 from ttp_lab.live.run import hosts, joined, single_fault
@@ -249,3 +250,15 @@ def test_a_capture_that_fills_its_disk_is_reported_and_the_run_goes_on(fabric, t
     (error,) = result.errors
     assert all(words in error for words in ("a capture is not whole", "No space left"))
     assert result.steps[0].completion_s > 0
+
+
+@pytest.mark.parametrize("lanes", [1, "auto"])
+def test_a_job_computes_and_sends_real_bytes_beside_a_background_that_is_stopped(fabric, lanes):
+    job = api.Job("job", 4, iterations=2)
+    job.collective("allreduce", "16KB", after=job.compute("200ms"))
+    result = run(fabric, [job, "permutation:size=20MB,background=true"], lanes=lanes)
+    assert (result.errors, list(result.measured.stops_s)) == ([], [0])
+    assert result.measured.delivered_bytes[0, :4].tolist() == [2 * 6 * 4000] * 4
+    first, second = result.jobs["job"]
+    assert first.compute_s == pytest.approx(0.2)
+    assert first.ideal_s < 1.05 * first.time_s < 1.05 * (second.start_s - first.start_s) + 1e-6

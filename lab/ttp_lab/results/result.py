@@ -111,8 +111,8 @@ class Result:
         ]
 
     @cached_property
-    def _time_s(self) -> Floats:
-        """How long each flow had bytes under way."""
+    def flow_time_s(self) -> Floats:
+        """How long each flow had bytes under way. Shaped (steps, flows)."""
         measured = self.measured
         return np.where(
             np.isnan(measured.busy_s + measured.end_s), measured.end_s - measured.start_s, measured.busy_s
@@ -121,7 +121,7 @@ class Result:
     @cached_property
     def slowdown(self) -> Floats:
         """Shaped (steps, flows)."""
-        return self._time_s / self.scenario.ideal.alone_s
+        return self.flow_time_s / self.scenario.ideal.alone_s
 
     @cached_property
     def errors(self) -> list[str]:

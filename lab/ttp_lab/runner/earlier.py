@@ -13,9 +13,11 @@ from ttp_lab.dashboard.page import REPLAY_FILE, read_replay
 from ttp_lab.scenario.prepare import capture_path
 
 RUN_FILES = ("result.json", "steps.csv", "labels.csv", "flows.csv", "events.csv", "queues.csv", REPLAY_FILE)
+#: A run leaves these only if it has something to put in them. Its result.json lists which.
+FURTHER_FILES = ("jobs.csv", "timeline.csv", "flow_series.csv", "cable_series.csv")
 COMPARISON_FILES = ("runs.csv", "summary.csv", REPLAY_FILE)
 #: Its runs/ is not among them. That is a store, which later sweeps add to.
-SWEEP_FILES = ("runs.csv", "summary.csv", "completion.png", "slowdown.png", "queues.png")
+SWEEP_FILES = ("runs.csv", "summary.csv", "completion.png", "slowdown.png", "queues.png", "cdf.png")
 #: The titles in the demo's replay, and the folders of their runs.
 DEMO_RUNS = {
     "ECMP": "ecmp",
@@ -40,7 +42,7 @@ def check_free(folder: Path, names: Iterable[str], run_folders: Iterable[str] = 
     """Refuse, before anything runs, to write over a file of the user's."""
     run_folders = list(run_folders)
     wanted = [folder / name for name in names] + [
-        folder / run / name for run in run_folders for name in RUN_FILES
+        folder / run / name for run in run_folders for name in (*RUN_FILES, *FURTHER_FILES)
     ]
     ours = earlier_results(folder, run_folders)
     for path in wanted:
@@ -56,12 +58,13 @@ def _of_run(folder: Path) -> set[Path]:
             mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text,
         ):
             # The settings come last, after what may be gigabytes of flows.
-            settings = json.loads(b"{" + text[text.rfind(b'"p4_hash":') :])["settings"]
-        cables = settings.get("capture", [])
+            tail = json.loads(b"{" + text[text.rfind(b'"p4_hash":') :])
+        further = [name for name in FURTHER_FILES if name in tail.get("further_files", ())]
+        cables = tail["settings"].get("capture", [])
         captures = [capture_path(name).name for name in ([cables] if isinstance(cables, str) else cables)]
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return set()
-    return {folder / name for name in (*RUN_FILES, *captures)}
+    return {folder / name for name in (*RUN_FILES, *further, *captures)}
 
 
 def _of_grid(folder: Path) -> set[Path]:
@@ -71,7 +74,8 @@ def _of_grid(folder: Path) -> set[Path]:
     except (OSError, ValueError, csv.Error):
         return set()
     if {"seed", "error", "p4_hash", "file"} <= set(header):
-        return {folder / name for name in SWEEP_FILES}
+        has_cdf = "lanes_used" in header  # the first release had neither
+        return {folder / name for name in SWEEP_FILES if has_cdf or name != "cdf.png"}
     if not {"seed", "error", "over_ideal", "moves"} <= set(header):
         return set()
     keys = header[: header.index("seed") + 1]

@@ -1,10 +1,12 @@
 """Running scenarios so that they leave their files in a folder: all of them, or none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
@@ -29,7 +31,7 @@ def results_in(folder: Path, names: Sequence[str], run_folders: Sequence[str] = 
 def run_into(folder: Path | None, scenario: Scenario, observer: Observer) -> Result:
     """Run the scenario, and write its files if there is a folder. The result's errors tell of a failure."""
     if folder is not None:
-        with results_in(folder, earlier.RUN_FILES) as draft:
+        with results_in(folder, [*earlier.RUN_FILES, *_further_files(scenario)]) as draft:
             result = run_drafted(draft, "", scenario, observer)
     elif scenario.captures:
         with drafting(Path.cwd(), lambda _: ()) as draft:
@@ -67,9 +69,28 @@ def _run_capturing(draft: Draft, name: str, scenario: Scenario, observer: Observ
     return Result(capturing_to(draft.folder), measured)
 
 
+def _further_files(scenario: Scenario) -> dict[str, Callable[[Path, Result], None]]:
+    """Those of `earlier.FURTHER_FILES` that it leaves, each with what writes it."""
+    files: dict[str, Callable[[Path, Result], None]] = {}
+    if scenario.jobs:
+        files["jobs.csv"] = lambda path, result: write_csv(path, result.job_table())
+        files["timeline.csv"] = _write_timelines
+    return files
+
+
+def _write_timelines(path: Path, result: Result) -> None:
+    """Each job's last iteration."""
+    tables = [result.timeline(job.name) for job in result.scenario.jobs if result.measured.turns]
+    columns = {key: np.concatenate([table[key] for table in tables]) for key in (tables[0] if tables else ())}
+    write_columns_csv(path, columns or {"job": np.empty(0)})
+
+
 def _write_files(folder: Path, result: Result, recorder: Recorder, queues: QueueRecorder) -> None:
     whole = result.contents()
-    write_json(folder / "result.json", whole)
+    further = _further_files(result.scenario)
+    write_json(folder / "result.json", whole | ({"further_files": list(further)} if further else {}))
+    for name, write in further.items():
+        write(folder / name, result)
     for table in ("steps", "labels"):
         write_csv(folder / f"{table}.csv", whole[table])
     write_columns_csv(folder / "flows.csv", whole["flows"])

@@ -85,7 +85,7 @@ def _noted(smaller: Scenario, whole: Scenario) -> Scenario:
         doubt = ", and under congestion it may be several times that" * (abs(error) > USUAL_ERROR)
         note = (
             f"shrunk {smaller.shrunk_by:,} times: every size and rate is divided by that, so hosts have "
-            f"{format_rate(smaller.topology.host_rate_bps)}, and times need no scaling. In an empty fabric the "
-            f"error is {error:+.2%}{doubt}. `--shrink 1` runs it at full size"
+            f"{format_rate(smaller.topology.host_rate_bps)}, and times need no scaling. In an empty fabric "
+            f"the error is {error:+.2%}{doubt}. `--shrink 1` runs it at full size"
         )
     return replace(smaller, flows=replace(smaller.flows, notes=(*smaller.flows.notes, note)))

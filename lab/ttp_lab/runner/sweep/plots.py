@@ -1,4 +1,4 @@
-"""A sweep's three plots."""
+"""A sweep's plots. A line is the mean of the seeds, and its band is their range."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from ttp_lab.runner.grid import grouped
-from ttp_lab.runner.sweep.record import Record
+from ttp_lab.runner.sweep.record import SHARES, Record
 
 Series = Mapping[str, Sequence[Record]]
 
@@ -20,6 +20,8 @@ MOST_BARS = 60
 MOST_LINES = 12
 #: Okabe and Ito's colours, which do not set red against green.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+_BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
+_QUEUE_POINTS = 400
 
 
 def write(folder: Path, runs: Sequence[tuple[str, Record]]) -> None:
@@ -30,6 +32,7 @@ def write(folder: Path, runs: Sequence[tuple[str, Record]]) -> None:
     plots = (
         ("completion", _completion, MOST_BARS),
         ("slowdown", _slowdown, MOST_LINES),
+        ("cdf", _cdf, MOST_LINES),
         ("queues", _queues, MOST_LINES),
     )
     # Names are users' text, in which a dollar sign starts no formula.
@@ -66,21 +69,46 @@ def _slowdown(figure: Figure, series: Series) -> None:
     for (name, records), style in zip(series.items(), _styles(), strict=False):
         by_size = grouped((row for record in records for row in record["slowdown_by_size"]), ["up_to_bytes"])
         sizes = sorted(by_size)
-        p99 = [np.array([row["p99"] for row in by_size[size]], dtype=float).mean() for size in sizes]
-        axes.plot([size for (size,) in sizes], p99, marker="o", label=name, **style)
+        seeds = (np.array([row["p99"] for row in by_size[size]], dtype=float) for size in sizes)
+        mean, least, most = np.array([(each.mean(), each.min(), each.max()) for each in seeds]).T
+        axes.plot(bounds := [size for (size,) in sizes], mean, marker="o", label=name, **style)
+        axes.fill_between(bounds, least, most, color=style["color"], **_BAND)
     axes.set(
-        xscale="log", xlabel="flow size, up to", ylabel="p99 slowdown", title="Slowdown, mean of the seeds"
+        xscale="log",
+        xlabel="flow size, up to",
+        ylabel="p99 slowdown",
+        title="Slowdown, with the seeds' range",
     )
     axes.xaxis.set_major_formatter(EngFormatter("B"))
     axes.xaxis.set_minor_formatter("")
     _finish(figure, axes)
 
 
+def _cdf(figure: Figure, series: Series) -> None:
+    times, slowdowns = figure.subplots(1, 2, sharey=True)
+    for (name, records), style in zip(series.items(), _styles(), strict=False):
+        for axes, key in ((times, "time_s"), (slowdowns, "slowdown")):
+            if seeds := [record["quantiles"][key] for record in records if key in record["quantiles"]]:
+                axes.plot(np.mean(seeds, axis=0), SHARES, label=name if axes is times else None, **style)
+                least, most = np.min(seeds, axis=0), np.max(seeds, axis=0)
+                axes.fill_betweenx(SHARES, least, most, color=style["color"], **_BAND)
+    times.set(xscale="log", xlabel="flow completion time (s)", ylabel="share of flows")
+    slowdowns.set(xscale="log", xlabel="slowdown")
+    figure.suptitle("The last step's flows, with the seeds' range")
+    _finish(figure, times)
+
+
 def _queues(figure: Figure, series: Series) -> None:
     axes = figure.subplots()
     for (name, records), style in zip(series.items(), _styles(), strict=False):
-        axes.plot(*records[0]["deepest_queue"].T, label=name, **style)
-    axes.set(xlabel="time in the last step", ylabel="frames", title="The deepest queue, with the first seed")
+        runs = [record["deepest_queue"].T for record in records if len(record["deepest_queue"])]
+        times_s = np.linspace(0, max((times[-1] for times, _ in runs), default=0), _QUEUE_POINTS)
+        seeds = np.array([np.interp(times_s, *run, right=0) for run in runs] or [0 * times_s])
+        axes.plot(times_s, seeds.mean(axis=0), label=name, **style)
+        axes.fill_between(times_s, seeds.min(axis=0), seeds.max(axis=0), color=style["color"], **_BAND)
+    axes.set(
+        xlabel="time in the last step", ylabel="frames", title="The deepest queue, with the seeds' range"
+    )
     axes.xaxis.set_major_formatter(EngFormatter("s"))
     _finish(figure, axes)
 

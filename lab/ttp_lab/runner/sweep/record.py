@@ -17,6 +17,9 @@ from ttp_lab.scenario.model import Scenario
 
 Record = dict[str, Any]
 
+#: The points of a CDF.
+SHARES = np.array([*np.arange(100) / 100, 0.995, 0.999, 1])
+
 
 def portable(scenario: Scenario) -> Scenario:
     """The same with absolute paths, since a cluster's workers start in folders of their own."""
@@ -62,6 +65,7 @@ def simulate(scenario: Scenario, expected_fingerprint: str) -> Record:
         "labels": result.label_table(),
         "jobs": result.job_list(),
         "slowdown_by_size": slowdown_by_size(result),
+        "quantiles": quantiles(result),
         "queues": queues.rows,
         "notes": result.notes,
         **result.provenance(),
@@ -74,7 +78,15 @@ def gist(record: Record) -> Record:
     last = [row for row in record["queues"] if row["step"] == record["queues"][-1]["step"]]
     queue = np.array([(row["time_s"] - last[0]["time_s"], row["deepest_queue_frames"]) for row in last])
     kept = {key: record[key] for key in ("row", "slowdown_by_size", "version", "p4_hash", "settings")}
-    return kept | {"deepest_queue": queue.reshape(-1, 2)}
+    curves = {key: np.array(values, np.float32) for key, values in record.get("quantiles", {}).items()}
+    return kept | {"deepest_queue": queue.reshape(-1, 2), "quantiles": curves}
+
+
+def quantiles(result: Result) -> dict[str, Any]:
+    """Of the last step's flows that ended, at each of the `SHARES`."""
+    columns = {"time_s": result.flow_time_s[-1], "slowdown": result.slowdown[-1]}
+    ended = {key: values[np.isfinite(values)] for key, values in columns.items()}
+    return {key: np.quantile(values, SHARES) for key, values in ended.items() if len(values)}
 
 
 def slowdown_by_size(result: Result) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +43,10 @@ class Channel(NamedTuple):
 class Group(NamedTuple):
     name: str
     ranks: tuple[int, ...]
+
+
+def _fits(sent: Channel, wanted: Channel) -> bool:
+    return sent.dst == wanted.dst and wanted.src in (ANY, sent.src) and wanted.tag in (ANY, sent.tag)
 
 
 class Trace:
@@ -102,6 +106,7 @@ class Trace:
     def graph(self, ranks: int) -> Graph:
         if any(ANY in channel for channel in self._receives.values()):
             self._settle_wildcards()
+            self._settle_stuck_wildcards()
             self.notes.append(
                 "a receive from any rank or with any tag is matched before the run, by guessed times"
             )
@@ -179,16 +184,24 @@ class Trace:
                 own, others = (posted, arrived) if kind == STARTED else (arrived, posted)
                 rank = (self._receives.get(op) or self._sends[op]).dst
                 pairs = ((each, op) if kind == STARTED else (op, each) for each in others[rank])
-                if pair := next((pair for pair in pairs if self._fits(*pair)), None):
+                if pair := next(
+                    (pair for pair in pairs if _fits(self._sends[pair[0]], self._receives[pair[1]])), None
+                ):
                     others[rank].remove(pair[kind != STARTED])
                     self._receives[pair[1]] = self._sends[pair[0]]
                     heapq.heappush(events, (now_ps, 2 * pair[1] + ENDED))
                 else:
                     own[rank].append(op)
 
-    def _fits(self, send: int, receive: int) -> bool:
-        sent, wanted = self._sends[send], self._receives[receive]
-        return wanted.src in (ANY, sent.src) and wanted.tag in (ANY, sent.tag)
+    def _settle_stuck_wildcards(self) -> None:
+        """Give them any send that fits, so that the user hears of the cycle that held them up."""
+        spare = Counter(self._sends.values()) - Counter(self._receives.values())
+        for op, wanted in self._receives.items():
+            if ANY in wanted and (
+                sent := next((each for each in spare if spare[each] and _fits(each, wanted)), None)
+            ):
+                self._receives[op] = sent
+                spare[sent] -= 1
 
     def _join(self, ops: Iterable[int]) -> None:
         exchange = next(self._exchanges)
