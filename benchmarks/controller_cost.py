@@ -19,6 +19,7 @@ from ttp_lab import api
 from ttp_lab.sim.cost import COST_NS
 
 CUT = {"faults": [{"kind": "cable_down", "cable": "busiest", "at": "30%"}], "pause": "100ms"}
+#: With one lane unless they say otherwise, since only then does the controller plan.
 FITTED = [
     ("permutation", "fat-tree:k=4", CUT),
     ("permutation", "fat-tree:k=8", CUT),
@@ -27,6 +28,8 @@ FITTED = [
     ("alltoall", "fat-tree:k=6", {"size": "16KB"}),
     ("allreduce", "leaf-spine:leaves=8,spines=4,hosts=8", {"size": "2MB", "declare": True}),
     ("incast", "fat-tree:k=4", {}),
+    ("permutation", "fat-tree:k=10", {**CUT, "size": "500KB", "lanes": "auto"}),
+    ("permutation", "fat-tree:k=8", {"size": "16MB", "lanes": "auto"}),
 ]
 CHECKED = [
     ("permutation", "fat-tree:k=12", {"size": "500KB", "pause": "1s"}),
@@ -34,10 +37,11 @@ CHECKED = [
     ("allreduce", "fat-tree:k=6,missing=10%", {"size": "2MB", "algorithm": "halving-doubling"}),
     ("poisson", "fat-tree:k=4", {"flows": 200, "sizes": "200KB"}),
     ("kvcache", "fat-tree:k=4", {"declare": True}),
+    ("permutation", "fat-tree:k=8", {**CUT, "lanes": "auto"}),
 ]
 REPEATS = 3
 #: Shorter sums are mostly noise.
-LEAST_NS = 1_000_000
+LEAST_NS = 100_000
 
 
 @dataclass
@@ -68,7 +72,7 @@ def timed_calls(
         name: timed(getattr(Controller, name)) for name in ("packet_in", "answered", "tick", "declare")
     }
     with mock.patch.multiple(Controller, **methods):
-        api.run(workload, topology=topology, steps=2, **settings)
+        api.run(workload, topology=topology, steps=2, **{"lanes": 1, **settings})
     return calls
 
 

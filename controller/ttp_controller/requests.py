@@ -57,8 +57,7 @@ class Outbox:
 
     def add(self, request: Read | Send) -> None:
         if request.switch in self._online:
-            self._work["requests"] += 1
-            self._work["entities_asked"] += len(request.entities) if isinstance(request, Read) else 0
+            self._work["reads" if isinstance(request, Read) else "sends"] += 1
             self._requests.append(request)
 
     def send(self, end: End, frame: bytes, as_received: bool = False) -> None:

@@ -29,7 +29,6 @@ class Forwarding:
 
     def survey(self) -> None:
         """Call it when cables have changed, or which switches are leaves."""
-        self._work["ports_surveyed"] += len(self._view.cabling.ports)
         self._find_paths()
         self.fastest_bps = max((p.rate_bps for p in self._view.cabling.ports.values() if p.peer), default=0)
         cut_off = self._view.hosts.leaves - self._view.online

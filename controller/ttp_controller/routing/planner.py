@@ -56,7 +56,9 @@ class Planner:
     @property
     def fabric(self) -> Fabric:
         """The cables that plans may use. It is made when first needed after each change."""
-        self._fabric = self._fabric or Fabric(self._cabling.plannable())
+        if self._fabric is None:
+            self._fabric = Fabric(self._cabling.plannable())
+            self._work["cables_graphed"] += len(self._fabric.head)
         return self._fabric
 
     @property
@@ -221,7 +223,7 @@ class Planner:
     ) -> bool:
         """Returns whether every TTP link got what its hosts can send."""
         demands = self._demands(volumes, fixed)
-        self._work["links_checked"] += len(volumes)
+        self._work["links_planned"] += len(volumes)
         if all(demand.fixed and demand.route for demand in demands.values()):
             return True
         asked = list(demands.values())
@@ -264,7 +266,6 @@ class Planner:
         steps = self.fabric.search_steps
         routes = self._policy(self.fabric, demands, now_ns)
         self._work["plans"] += 1
-        self._work["demands"] += len(demands)
         self._work["search_steps"] += self.fabric.search_steps - steps
         return routes
 
