@@ -1,7 +1,7 @@
 """The switches and cables as arrays, and routes to and from that form."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -38,12 +38,21 @@ class Demand(NamedTuple):
     vc: int = 0
 
 
-class _Cable(NamedTuple):
+class Edge(NamedTuple):
+    """One direction of a cable."""
+
     tail: str
     port: int
     head: str
     peer_port: int
     rate_bps: float
+
+
+class Edges(NamedTuple):
+    """A graph without NetworkX, which is slow to import and to fill."""
+
+    switches: Iterable[str]
+    edges: Sequence[Edge]
 
 
 class Wiring:
@@ -74,10 +83,11 @@ class Fabric(Wiring):
     order. ACKs retrace the path, so a cable that works one way only is left out.
     """
 
-    def __init__(self, graph: "nx.MultiDiGraph[str]") -> None:
-        self.names = sorted(graph)
+    def __init__(self, graph: "nx.MultiDiGraph[str] | Edges") -> None:
+        switches, edges = graph if isinstance(graph, Edges) else (graph, _edges_of(graph))
+        self.names = sorted(switches)
         self.number = {name: number for number, name in enumerate(self.names)}
-        cables = _two_way_cables(graph)
+        cables = _two_way_cables(edges)
         self.cable_at = {(cable.tail, cable.port): number for number, cable in enumerate(cables)}
         super().__init__(
             len(self.names),
@@ -119,7 +129,7 @@ class Fabric(Wiring):
         return [route for _, route in walks]
 
 
-def _two_way_cables(graph: "nx.MultiDiGraph[str]") -> list[_Cable]:
+def _edges_of(graph: "nx.MultiDiGraph[str]") -> list[Edge]:
     ports: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     edges = sorted(graph.edges(keys=True, data=True), key=lambda edge: (edge[0], edge[2]))
     for tail, head, port, attributes in edges:
@@ -130,9 +140,13 @@ def _two_way_cables(graph: "nx.MultiDiGraph[str]") -> list[_Cable]:
     for tail, head, port, attributes in edges:
         in_order = dict(zip(ports[tail, head], ports[head, tail], strict=False))
         peer_port = attributes.get("peer_port", in_order.get(port, NONE))
-        cables.append(_Cable(tail, port, head, peer_port, attributes["rate_bps"]))
-    ends = {(cable.tail, cable.port, cable.head, cable.peer_port) for cable in cables}
-    return [c for c in cables if c.tail != c.head and (c.head, c.peer_port, c.tail, c.port) in ends]
+        cables.append(Edge(tail, port, head, peer_port, attributes["rate_bps"]))
+    return cables
+
+
+def _two_way_cables(edges: Sequence[Edge]) -> list[Edge]:
+    ends = {edge[:4] for edge in edges}
+    return sorted(e for e in edges if e.tail != e.head and (e.head, e.peer_port, e.tail, e.port) in ends)
 
 
 def _distances(switches: int, tail: Indexes, head: Indexes) -> NDArray[np.int8]:

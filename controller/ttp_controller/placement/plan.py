@@ -11,6 +11,8 @@ from ttp_controller.placement.fabric import (
     NONE,
     UNREACHABLE,
     Demand,
+    Edge,
+    Edges,
     Fabric,
     Floats,
     Route,
@@ -63,11 +65,7 @@ def place(fabric: Fabric, demands: Sequence[Demand]) -> list[Route | None]:
 
 def warm_up() -> None:
     """Load or compile the search, which takes from half a second to several."""
-    import networkx as nx
-
-    graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
-    graph.add_edge("a", "b", 1, rate_bps=1)
-    graph.add_edge("b", "a", 1, rate_bps=1)
+    graph = Edges("ab", [Edge("a", 1, "b", 1, 1), Edge("b", 1, "a", 1, 1)])
     place(Fabric(graph), [Demand("a", "b", 1)] * 2)
 
 

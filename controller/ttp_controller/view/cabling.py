@@ -1,13 +1,11 @@
 """Which cables there are, and which of them can be used. Each direction goes by the port that it leaves."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ttp_controller.config import End, Options, SwitchSpec
+from ttp_controller.placement.fabric import Edge, Edges
 from ttp_controller.view.port import Event, Port
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 
 class Cable(NamedTuple):
@@ -68,19 +66,14 @@ class Cabling:
             switches.append(port.peer.end[0])
         return switches
 
-    def plannable(self) -> "nx.MultiDiGraph[str]":
+    def plannable(self) -> Edges:
         """The cables that TTP links may be placed on."""
-        import networkx as nx  # it takes 0.1 s, and hosts with lanes need no plans
-
-        graph: nx.MultiDiGraph[str] = nx.MultiDiGraph()
-        for switch, cables in self.cables().items():
-            graph.add_node(switch)
-            for cable in cables:
-                if (switch, cable.port) not in self._left_out:
-                    graph.add_edge(
-                        switch, cable.peer, cable.port, rate_bps=cable.rate_bps, peer_port=cable.peer_port
-                    )
-        return graph
+        edges = [
+            Edge(*port.end, *port.peer.end, port.rate_bps)
+            for port in self.ports.values()
+            if port.peer and port.state == "up" and port.end not in self._left_out
+        ]
+        return Edges(self.ports_of, edges)
 
     def on(self, port: Port, event: Event) -> bool:
         """Returns whether the port's phase has changed."""

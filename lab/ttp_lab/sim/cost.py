@@ -13,7 +13,7 @@ COST_NS: dict[str, float] = {
     "tables": 5_100,
     "entries": 88,
     "updates": 6_400,
-    "cables_graphed": 7_500,
+    "cables_graphed": 2_200,
     "plans": 1_100_000,
     "links_planned": 8_100,
     "search_steps": 3.6,
