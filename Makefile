@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
-# pip does this for all but editable packages. Where Python may not write it, each command would take 0.2 s longer.
-BYTECODE := $(BIN)/python -m compileall -q -j 0 controller endpoint input lab native p4src switch topologies
+PIP := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+# Sooner than pip would, and for our editable packages too. Where Python may not write it, commands would start slowly.
+BYTECODE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib \
+	controller endpoint input lab native p4src switch topologies || true
+ENGINE := PYTHONPATH=endpoint:input:lab:native:switch \
+	$(BIN)/python -c 'from ttp_lab.sim.core import engine; engine.thread_function()'
 
 .PHONY: demo test lint torch system-packages
 
@@ -21,6 +24,7 @@ lint: .venv/.dev-installed
 # With it, `make test` also tests the PyTorch back end. Some package indexes give a CUDA build of several GB.
 torch: .venv/.dev-installed
 	$(PIP) --editable '.[torch]'
+	@$(BYTECODE)
 
 system-packages:
 	@sh tests/system-packages.sh
@@ -29,10 +33,11 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ttpfabric needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
+# The simulator's engine needs only Numba, so it compiles while the rest is installed.
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing ttpfabric into .venv"
-	@$(PIP) --editable .
-	@$(BYTECODE)
+	@$(PIP) numba platformdirs
+	@$(ENGINE) & $(PIP) --editable . && { $(BYTECODE); }; status=$$?; wait; exit $$status
 	@touch $@
 
 .venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/pip

@@ -31,13 +31,14 @@ _THREAD_OFFSET = World.offset_of("thread")
 
 
 @functools.cache
-def _thread_function() -> Callback:
+def thread_function() -> Callback:
+    """Nearly all of the engine. The Makefile compiles it ahead."""
     return callback(windows.run)
 
 
 def advance(address: int, stop_ps: int) -> None:
     """Move `now_ps` towards `stop_ps`. It stops early for the controller, a step's end or tapped frames."""
-    _advance(address, stop_ps, _thread_function().address)
+    _advance(address, stop_ps, thread_function().address)
 
 
 @inline
