@@ -15,7 +15,6 @@ from ttp_lab.dashboard.page import write_replay
 from ttp_lab.dashboard.recorder import Recorder
 from ttp_lab.dashboard.replay import Replay
 from ttp_lab.garbage import collected_apart
-from ttp_lab.results import readings
 from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
 from ttp_lab.runner.targets import prepare
@@ -41,7 +40,7 @@ class Times(NamedTuple):
 
 @collected_apart()
 def timed(scenario: Scenario, folder: Path | None) -> Times:
-    for remembered in (reports._hop, reports._link, readings._hop_record):
+    for remembered in (reports._hop, reports._link):
         remembered.cache_clear()  # as in a new process
     start_s = time.process_time()
     fabric = SimFabric(scenario)

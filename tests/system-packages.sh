@@ -2,7 +2,7 @@
 # The programs that the Mininet, PTF, Wireshark and dashboard tests run. Without them those tests skip.
 set -eu
 
-packages="mininet iproute2 ethtool iperf3 iputils-ping tcpdump tshark chromium"
+packages="mininet iproute2 ethtool iperf3 iputils-ping tcpdump tshark chromium firefox-esr"
 
 if ! command -v apt-get >/dev/null || [ "$(id -u)" != 0 ]; then
     echo "Not root on Debian or Ubuntu, so no system packages are installed."

@@ -103,7 +103,10 @@ def release(switch: int, context: int) -> None:
 @jit.inline
 def overflow(switch: int, context: int, port: int) -> None:
     """Drop a frame for which a port has no room."""
-    port_at(port_address(switch, port)).dropped_frames += 1
+    full, record = port_at(port_address(switch, port)), context_at(context)
+    full.dropped_frames += 1
+    if record.instance == Instance.NORMAL.value and frames.frame_at(record.frame).kind & 3 == 1:
+        full.dropped_of_kind_1 += 1
     discard(switch, context, Drop.QUEUE_FULL.value)
 
 

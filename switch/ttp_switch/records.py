@@ -93,7 +93,8 @@ class Port(Record):
     sent_frames: int
     sent_bytes: int
     dropped_frames: int
-    depth_frames: int
+    dropped_of_kind_1: I32  # of those, by the frame's `kind`, without clones and replicas
+    depth_frames: I32
     waiting: int  # a bit for each queue that holds something
     next_woken: I32
     is_woken: I32

@@ -11,14 +11,14 @@ from ttp_topologies.graph import host_mac
 def reports_of(src, dst, size_bytes):
     fabric, frames = booted(lanes=1), []
     traffic = fabric.connect(Flows.of([src], [dst], size_bytes))
-    fabric.planes[0].on_packet = lambda _, frame: frames.append(frame)
+    fabric.controller.on_report = lambda _report, frame, _now_ns: frames.append(frame)
     fabric.run_step(traffic)
+    fabric.run_for(0.003)
     return fabric, frames
 
 
 def test_reports_give_the_path_and_the_rate():
     fabric, frames = reports_of(0, 15, 8_000_000)
-    fabric.run_for(0.003)
     view = fabric.controller.view
     link = view.traffic.links[LinkKey(host_mac(0), host_mac(15), 2)]
     assert [view.name_of[hop.node] for hop in link.hops] == view.cabling.switches_on("leaf0", link.route)

@@ -7,10 +7,11 @@ import threading
 from urllib.parse import urlsplit
 
 from ttp_lab.dashboard.server import Server
+from ttp_lab.faults import Fault, FaultKind
 from ttp_lab.flows import Flows
 from ttp_lab.observe import client
 from ttp_lab.observe.api import Api
-from ttp_lab.observe.outlets import Address
+from ttp_lab.observe.outlets import Address, Outlets
 from ttp_lab.sim.fabric import SimFabric
 from ttp_topologies.load import load
 
@@ -22,8 +23,8 @@ PATIENCE_S = 120
 
 class Served:
     def __init__(self, fabric):
-        self.fabric, self.controller = fabric, fabric.controller
-        self.api = Api(self)
+        self.fabric, self.url = fabric, "http://127.0.0.1:0"
+        self._server = contextlib.AsyncExitStack()
         self.loop = asyncio.new_event_loop()
 
     def call(self, event):
@@ -58,9 +59,32 @@ class Served:
             response.text = response.read().decode()
             return response
 
+    def restart(self, fabric=None):
+        """A new controller at the same address, for this fabric or for another."""
+
+        async def in_loop():
+            await self._server.aclose()
+            for kind in () if fabric else (FaultKind.CONTROLLER_KILL, FaultKind.CONTROLLER_START):
+                self.fabric.apply(Fault(kind, 0))
+            self.fabric = fabric or self.fabric
+            await self._serve()
+
+        asyncio.run_coroutine_threadsafe(in_loop(), self.loop).result(PATIENCE_S)
+
+    def cut(self, cable):
+        fault = Fault(FaultKind.CABLE_DOWN, 0, cable=self.fabric.topology.cable_named(cable))
+        self.do(lambda: self.fabric.apply(fault))
+
+    async def _serve(self):
+        self.controller = self.fabric.controller
+        self.api = Api(self)
+        self.server = Server(self.api, Outlets.of(None, None).token)
+        place = Address("127.0.0.1", urlsplit(self.url).port)
+        self.url = await self._server.enter_async_context(self.server.serving([place]))
+
     async def run(self, started, stop):
-        self.server = Server(self.api, None)
-        async with self.server.serving([Address("127.0.0.1", 0)]) as self.url:
+        async with self._server:
+            await self._serve()
             started.set()
             while not stop.is_set():
                 self.fabric.run_for(0.01)

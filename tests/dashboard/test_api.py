@@ -13,7 +13,6 @@ from tests.scenario.command import ttpfabric
 from tests.support import eventually
 from ttp_controller.telemetry.reports import decode_report
 from ttp_input.errors import InputError
-from ttp_lab.faults import Fault, FaultKind
 from ttp_lab.observe.outlets import TOKEN_VARIABLE, Address, Outlets
 from ttp_lab.observe.queries import DISCARD_REASONS
 from ttp_lab.scenario.model import Tenant
@@ -165,7 +164,7 @@ def test_a_pair_on_lanes_is_shown_on_all_its_paths_and_never_as_placed_or_moving
             served.wait(0.1)
             served.do(lambda: served.call(served.server.feed.sample))
         news = json.loads(served.http("GET", "/api/frames").text)
-        assert list(news["frames"][-1]["lanes"]["0"]) in (["1", "2"], ["2", "1"])
+        assert {lane for frame in news["frames"] for _, lane, *_ in frame["reports"]} == {1, 2}
         assert "move" not in [event["kind"] for event in news["events"]]
 
 
@@ -184,8 +183,7 @@ def test_a_drained_switch_carries_nothing_and_no_frame_is_lost(served, capsys):
 
 
 def test_a_cut_cable_shows_in_status_and_in_the_feed(served):
-    cable = served.fabric.topology.cable_named("leaf0-spine1")
-    served.do(lambda: served.fabric.apply(Fault(FaultKind.CABLE_DOWN, 0, cable=cable)))
+    served.cut("leaf0-spine1")
     served.wait(10)
     assert [(c["cable"], c["state"]) for c in served.ask("status")["troubled_cables"]] == [
         ("leaf0:5 -> spine1:1", "down")
@@ -287,6 +285,20 @@ def test_a_token_from_the_environment_is_never_handed_out(monkeypatch):
         assert refusal.status == 403
         assert "chosen-for" not in refusal.text + served.http("GET", "/").text
         assert served.ask("routing", routing="ecmp")["written"]
+
+
+@pytest.mark.parametrize("text", ["a+b/c=\n", "\ufeff a+b/c= \r\n\r\n"])
+def test_a_token_file_reads_the_same_however_it_was_saved(tmp_path, text):
+    (tmp_path / "token").write_text(text, "utf-8", newline="")
+    assert Outlets.of(None, None, tmp_path / "token").token == "a+b/c="
+
+
+@pytest.mark.parametrize("text", ["", "one\ntwo", "caf\u00e9"])
+def test_a_file_that_holds_no_token_is_refused_and_leaves_nothing_open(tmp_path, capsys, text):
+    (tmp_path / "token").write_text(text, "utf-8")
+    outcome = ttpfabric(capsys, "up", "--token-file", tmp_path / "token")
+    assert outcome.status == 2
+    assert "token: the token must be one line" in outcome.err
 
 
 def test_a_browser_that_stops_reading_holds_nothing_up(served):

@@ -8,7 +8,13 @@ from tests.scenario.command import ttpfabric
 from ttp_input.errors import InputError
 from ttp_lab import api
 from ttp_lab.dashboard import page, recorder
+from ttp_lab.dashboard.moves import REASONS
 from ttp_lab.dashboard.page import read_replay
+from ttp_lab.observe.ledger import Ledger
+from ttp_lab.results.path_records import path_table
+from ttp_lab.runner.targets import prepare
+from ttp_lab.sim.fabric import SimFabric
+from ttp_lab.sim.target import Experiment
 
 INCAST = {"topology": "fat-tree:k=4", "size": "400KB", "steps": 2, "seed": 1}
 
@@ -77,12 +83,73 @@ def test_a_long_run_is_thinned_to_a_bound_and_loses_no_byte(tmp_path, monkeypatc
     assert recorded_bytes(run) == pytest.approx(delivered_bytes(result), rel=1e-6)
 
 
-def test_only_the_links_that_carry_most_are_followed(tmp_path, monkeypatch):
+def test_rates_are_kept_of_the_links_that_carry_most(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder, "MOST_LINKS", 3)
     api.run("incast", out=tmp_path, topology="fat-tree:k=4", size="20KB")
     run = read_replay(tmp_path)[0]
-    assert [run["groups"][link[3]] for link in run["links"]] == ["bystander"] * 3
-    assert run["all_links"] == 11
+    assert [run["groups"][link[3]] for link in run["links"]] == ["bystander"] * 3 + ["incast"] * 8
+    assert len(base64.b64decode(run["frames"][0]["link_load"])) == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cc": "fixed", "buffer": 16},
+        {"cc": "fixed", "buffer": 16, "trimming": True},
+        {"cc": "fixed", "buffer": 16, "faults": [{"kind": "switch_reboot", "switch": "leaf0", "at": "50%"}]},
+        {
+            "routing": "spray",
+            "faults": [{"kind": "cable_lossy", "cable": "busiest", "at": "10%", "loss": "5%"}],
+        },
+    ],
+)
+def test_the_drops_of_all_frames_add_up_to_the_results(tmp_path, options):
+    result = api.run("incast", out=tmp_path, topology="fat-tree:k=4", size="100KB", steps=2, **options)
+    frames = read_replay(tmp_path)[0]["frames"]
+    drops = [
+        count for frame in frames for key in ("dropped_frames", "discarded_frames") for count in frame[key][1]
+    ]
+    assert min(drops) > 0
+    assert sum(drops) == result.measured.frames.dropped
+    if options.keys() == {"cc", "buffer"}:
+        assert not any(frame["discarded_frames"][1] for frame in frames), "full queues are at ports"
+
+
+@pytest.mark.parametrize("options", [{"lanes": 1}, {"topology": "fat-tree:k=4,planes=2"}])
+def test_reports_decoded_in_bulk_are_those_that_the_controllers_decode(options):
+    scenario = prepare("permutation", **{"topology": "fat-tree:k=4", "size": "2MB", **options})
+    fabric, watcher = SimFabric(scenario), recorder.Recorder(scenario)
+    ledgers = [Ledger(plane.controller) for plane in fabric.planes]
+    Experiment(fabric, watcher).run()
+    fabric.run_for(0.01)
+    heard = path_table([each for ledger in ledgers for each in ledger.path_records(0)], scenario.topology, 0)
+
+    def rows(table):
+        return sorted(zip(*(table[name].tolist() for name in ("link", "lane", "move", "hops")), strict=True))
+
+    assert len(heard) > 16
+    assert rows(watcher.reports()) == rows(heard)
+
+
+def test_reports_are_thinned_to_a_bound_and_every_link_keeps_some(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "MOST_REPORTS", 60)
+    api.run("permutation", out=tmp_path, size="1MB", steps=6, lanes=1)
+    run = read_replay(tmp_path)[0]
+    assert run["reports"]["shape"][0] <= 60
+    assert len({link for frame in run["frames"] for link in frame["paths"]}) == len(run["links"])
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_moves_have_the_causes_that_the_switches_counted(tmp_path, seed):
+    faults = [{"kind": "cable_flap", "cable": "busiest", "at": "30%", "duration": "40%", "times": 2}]
+    result = api.run("permutation", out=tmp_path, size="2MB", steps=2, lanes=1, seed=seed, faults=faults)
+    counted = result.measured.details["switch_events"]
+    moves = [event for event in read_replay(tmp_path)[0]["events"] if "now takes" in event["text"]]
+    told = {name: [move for move in moves if reason in move["text"]] for name, reason in REASONS.items()}
+    assert sum(map(len, told.values())) == len(moves)
+    assert all(len(told[name]) <= counted[name.lower()] for name in REASONS)
+    assert told["MOVE_FAILOVER"]
+    assert all(move in told["MOVE_FAILOVER"] for move in moves if move["cables"])
 
 
 @pytest.mark.parametrize(
@@ -99,7 +166,7 @@ def test_blame_names_the_broken_cable(tmp_path, capsys, fault, word):
     assert set(job["cables"][0]["cable"].split(" -> ")) == {f"{a}:{a_port}", f"{b}:{b_port}"}
     assert f"was {word}" in ttpfabric(capsys, "blame", "--run", tmp_path).out
     if word == "cut":
-        assert any(e["kind"] == "move" and e["text"].endswith("is cut") for e in run["events"])
+        assert any(e["kind"] == "move" and e["cables"] == [int(cable)] for e in run["events"])
 
 
 def test_a_run_that_fails_still_leaves_its_replay(tmp_path):
@@ -133,7 +200,7 @@ def test_a_damaged_or_newer_replay_is_refused(incast, tmp_path, monkeypatch):
         with pytest.raises(InputError, match="not a replay"):
             read_replay(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(page, "FORMAT_VERSION", 2)
+        patch.setattr(page, "FORMAT_VERSION", 3)
         page.write_replay(tmp_path, [incast[1]])
-    with pytest.raises(InputError, match="version 2"):
+    with pytest.raises(InputError, match="version 3"):
         read_replay(tmp_path)

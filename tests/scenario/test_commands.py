@@ -51,6 +51,7 @@ def test_a_run_frees_its_fabric_and_leaves_the_garbage_collector_as_it_was():
     def state():
         return sum(type(each) is SimFabric for each in gc.get_objects()), gc.get_threshold()
 
+    gc.unfreeze()  # what an earlier command left to its exit
     gc.collect()
     before = state()
     api.run("permutation", size="1KB")

@@ -62,7 +62,10 @@ def test_samples_follow_the_run():
     victim = scenario.topology.ports[f"h{scenario.flows.dst[0]}"][1].cable
     assert max(sample.queue_frames[victim, 1] for sample in keeper.samples) > 100
     assert keeper.samples[-1].sent_bytes[victim, 1] > 2 * 8 * 500_000
-    assert keeper.samples[-1].dropped_frames.sum() >= result.measured.frames.dropped
+    assert (
+        keeper.samples[-1].dropped_frames.sum() + keeper.samples[-1].discarded_frames.sum()
+        == result.measured.frames.dropped
+    )
     assert [event for sample in keeper.samples for event in sample.events] == list(result.measured.events)
 
 

@@ -20,8 +20,7 @@ _FORM = int.from_bytes(
     fabric.pack(fabric.REPORT, version=fabric.VERSION, inner_type=fabric.REPORT_INNER_ETHERNET)
 )
 _FORM_BITS = int.from_bytes(fabric.pack(fabric.REPORT, version=-1, report_type=-1, inner_type=-1))
-REPORTED_MACS = slice(_FRAME_AT, _FRAME_AT + 12)
-"""Where a report has its frame's destination and source."""
+_MACS = slice(_FRAME_AT, _FRAME_AT + 12)
 MOVE_COUNTS, MOVE_CAUSES = 32, 8
 """The ranges of the two parts of a report's `move`."""
 REMEMBERED = 1 << 14
@@ -69,7 +68,7 @@ def decode_report(data: bytes) -> Report | None:
     hops = [_hop(data[at - _HOP_BYTES : at]) for at in range(end, _HOPS_AT, -_HOP_BYTES)]
     vc, lane = extensions.vc_and_lane(*_TTP_START.unpack_from(data, end + _TTP_AFTER_HOPS))
     move, path_number = data[_FLAGS_AT:_HOPS_AT]
-    link = _link(data[REPORTED_MACS], vc)
+    link = _link(data[_MACS], vc)
     return Report(link, int.from_bytes(data[end : end + _COUNT_BYTES]), tuple(hops), lane, path_number, move)
 
 

@@ -29,9 +29,9 @@ def compare(
     With nothing else to compare, it compares ecmp, flowlet and adaptive routing.
     """
     from ttp_lab.cli import report
-    from ttp_lab.dashboard.page import join_replays
+    from ttp_lab.dashboard.page import MOST_RUNS, join_replays
     from ttp_lab.results.tables import write_csv
-    from ttp_lab.runner import earlier, grid
+    from ttp_lab.runner import earlier, grid, ranking
     from ttp_lab.runner.output import results_in, run_drafted, run_into
 
     axes = options.varied(vary, routing=routings, cc=controls)
@@ -56,8 +56,18 @@ def compare(
             titles = [point.title if seeds > 1 else point.title.rpartition(" ")[0] for point in points]
             draft.write(write_csv, draft.path / "runs.csv", rows)
             draft.write(write_csv, draft.path / "summary.csv", summary)
-            runs = {title: draft.path / folder for title, folder in zip(titles, folders, strict=True)}
-            draft.write(join_replays, draft.path, runs)
+            ranked = ranking.ranked(summary, list(axes))
+            order = sorted(range(len(rows)), key=lambda n: (rows[n]["seed"], ranked.place_of(rows[n])))
+            draft.write(
+                join_replays,
+                draft.path,
+                {titles[n]: draft.path / folders[n] for n in order},
+                ranked.to_json(),
+            )
+            if len(rows) > MOST_RUNS:
+                notes.append(
+                    f"replay.html holds {MOST_RUNS} of the {len(rows):,} runs; each has one in its own folder"
+                )
     errors += draft.errors if draft else []
     if as_json:
         print(json.dumps({"runs": rows, "summary": summary}, allow_nan=False))

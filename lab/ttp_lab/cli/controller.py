@@ -50,11 +50,15 @@ def controller(
     tls_key: Annotated[Path | None, _pem("That certificate's key.")] = None,
     dashboard: live_options.Dashboard = None,
     collector: live_options.Collector = None,
+    token_file: live_options.TokenFile = None,
 ) -> None:
     """Run the controller against running switches. A second one waits as a standby."""
     import asyncio
+    import sys
+    from dataclasses import replace
 
     from ttp_lab.live.controller import control_plans
+    from ttp_lab.live.controller.control import token_line
     from ttp_lab.live.controller.main import serve
     from ttp_lab.live.controller.tls import credentials
     from ttp_lab.observe.outlets import Outlets
@@ -66,6 +70,7 @@ def controller(
         )
     if (tls_cert is None) != (tls_key is None) or (tls_cert and not tls_ca):
         raise InputError("--tls-cert and --tls-key go together, and need --tls-ca")
+    outlets = Outlets.of(dashboard, collector, token_file)
     if scenario or topology:
         wanted = prepare_fabric(scenario, "sim", topology=topology, payload=payload, target="sim")
         plans, folder = control_plans.of_own_switches(wanted, address), None
@@ -74,6 +79,10 @@ def controller(
 
         running = find(fabric)
         plans, folder = list(running.control_plans), running.layout.claim.folder
+        outlets = replace(outlets, token=outlets.token or plans[0].outlets.token)
     tls = credentials(tls_ca, tls_cert, tls_key) if tls_ca else None
     plans = [control_plans.changed(plan, routing, program) for plan in plans]
-    asyncio.run(serve(control_plans.with_outlets(plans, Outlets.of(dashboard, collector)), folder, tls))
+    plans = control_plans.with_outlets(plans, outlets)
+    if outlets.dashboard:
+        print(token_line(outlets), file=sys.stderr, flush=True)
+    asyncio.run(serve(plans, folder, tls))

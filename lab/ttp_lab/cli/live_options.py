@@ -1,5 +1,6 @@
 """The options that the commands for live fabrics share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -19,6 +20,14 @@ Dashboard = Annotated[
         metavar="HOST:PORT",
         help="Where to serve the dashboard, API and metrics, or off. Default: 127.0.0.1:8420, or else a "
         "free port.",
+    ),
+]
+TokenFile = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="The dashboard's controls and the API's commands need the token in this file. Default: the "
+        "variable TTPFABRIC_API_TOKEN, which sudo drops.",
     ),
 ]
 Collector = Annotated[

@@ -40,6 +40,11 @@ def print_status(out: Console, status: Answer) -> None:
         out.print(f"not connected: {', '.join(offline)}")
     troubled = [(each["cable"], each["state"], each["links"]) for each in status["troubled_cables"]]
     _table(out, ["cable out of service", "state", "sending"], troubled)
+    _table(
+        out,
+        ["injected fault", "state"],
+        [(each["cable"], each["state"]) for each in status["injected_faults"]],
+    )
     jobs = [
         (job["job"], job["declared_links"], job["sending_links"], format_rate(job["rate_bps"]))
         for job in status["jobs"]

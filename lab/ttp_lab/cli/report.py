@@ -1,7 +1,7 @@
 """Results and progress for a terminal."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, zip_longest
 
@@ -16,7 +16,7 @@ from ttp_lab.results.measurements import Observer, Sample
 from ttp_lab.results.recording import Sampler
 from ttp_lab.results.result import Result
 from ttp_lab.results.tables import Row
-from ttp_lab.runner.grid import grouped
+from ttp_lab.runner.ranking import ranked, shown
 from ttp_lab.scenario.model import Scenario
 
 MOST_STEPS_SHOWN = 12
@@ -58,10 +58,6 @@ def _table(*headers: str, names: int = 1) -> Table:
     return table
 
 
-def _shown(value: float | None, form: Callable[[float], str] = "{:.2f}".format) -> str:
-    return "-" if value is None else form(value)
-
-
 def describe(scenario: Scenario) -> str:
     topology, flows = scenario.topology, scenario.flows
     hosts = f"{topology.host_count} hosts at {format_rate(topology.host_rate_bps)}"
@@ -79,15 +75,15 @@ def print_result(result: Result) -> None:
     steps = _table("step", "completion", "ideal", "over ideal")
     for number, step in enumerate(result.steps):
         if number < MOST_STEPS_SHOWN - 1 or number == scenario.steps - 1:
-            completion = "stopped" if result.was_stopped(number) else _shown(step.completion_s, format_time)
-            steps.add_row(str(number + 1), completion, format_time(step.ideal_s), _shown(step.over_ideal))
+            completion = "stopped" if result.was_stopped(number) else shown(step.completion_s, format_time)
+            steps.add_row(str(number + 1), completion, format_time(step.ideal_s), shown(step.over_ideal))
     labels = _table(
         "last step", "flows", "goodput each", "together", "p99 slowdown", "p99 RTT", "longest stall"
     )
     for label, score in result.labels().items():
-        rates = [_shown(rate, format_rate) for rate in (score.goodput_bps, score.total_goodput_bps)]
-        waits = [_shown(time, format_time) for time in (score.p99_round_trip_s, score.longest_stall_s)]
-        labels.add_row(label, f"{score.flows:,}", *rates, _shown(score.p99_slowdown), *waits)
+        rates = [shown(rate, format_rate) for rate in (score.goodput_bps, score.total_goodput_bps)]
+        waits = [shown(time, format_time) for time in (score.p99_round_trip_s, score.longest_stall_s)]
+        labels.add_row(label, f"{score.flows:,}", *rates, shown(score.p99_slowdown), *waits)
     out.print(steps, "")
     if scenario.jobs:
         out.print(_iterations(result), "")
@@ -115,8 +111,8 @@ def _iterations(result: Result) -> Table:
         for number, each in enumerate(iterations, 1):
             if number < MOST_STEPS_SHOWN or number == len(iterations):
                 times_s = each.time_s, each.compute_s, each.exposed_communication_s, each.ideal_s
-                cells = (_shown(time_s, format_time) for time_s in times_s)
-                table.add_row(job, str(number), *cells, _shown(each.over_ideal))
+                cells = (shown(time_s, format_time) for time_s in times_s)
+                table.add_row(job, str(number), *cells, shown(each.over_ideal))
     return table
 
 
@@ -153,27 +149,12 @@ def _deliveries(result: Result) -> Table:
 def print_spread(rows: Sequence[Row], keys: Sequence[str]) -> None:
     """`rows` are those of `grid.spread`."""
     heading = "Means over seeds. Times are the last step's; counts are of the whole run.\n"
-    console().print(heading, _completions(rows, keys), "", _effects(rows, keys))
-
-
-def _completions(rows: Sequence[Row], keys: Sequence[str]) -> Table:
-    """A speed-up is over the first row that differs only in the first key with several values."""
-    headers = "completion", "least to greatest", "over ideal", "speed-up", "failed"
-    table = _table(*keys, *headers, names=len(keys))
-    held = [key for key in keys if any(row[key] != rows[0][key] for row in rows)][1:]
-    alike = grouped(rows, held)
-    for row in rows:
-        mean_s, least_s, greatest_s = (row.get(f"completion_s{end}") for end in ("", "_min", "_max"))
-        first_s = alike[tuple(row[key] for key in held)][0].get("completion_s")
-        table.add_row(
-            *(str(row[key]) for key in keys),
-            _shown(mean_s, format_time),
-            f"{_shown(least_s, format_time)} to {_shown(greatest_s, format_time)}",
-            _shown(row.get("over_ideal")),
-            _shown(first_s / mean_s if first_s and mean_s else None),
-            f"{row['failed']} of {row['runs']}",
-        )
-    return table
+    ranking = ranked(rows, keys)
+    completions = _table(*ranking.headers, names=len(keys))
+    for cells in ranking.cells:
+        completions.add_row(*cells)
+    console().print(heading, completions, "", _effects(ranking.rows, keys), "")
+    console().print(*ranking.verdicts, sep="\n")
 
 
 def _effects(rows: Sequence[Row], keys: Sequence[str]) -> Table:
@@ -185,10 +166,10 @@ def _effects(rows: Sequence[Row], keys: Sequence[str]) -> Table:
     for row in rows:
         table.add_row(
             *(str(row[key]) for key in keys),
-            _shown(row.get("p99_slowdown")),
-            *(_shown(row.get(key), "{:,.0f}".format) for key in counts),
-            *(_shown(row[f"{label}_goodput_bps"], format_rate) for label in labels),
-            *[_shown(row.get("delivered_bytes"), format_size)] * is_stopped,
+            shown(row.get("p99_slowdown")),
+            *(shown(row.get(key), "{:,.0f}".format) for key in counts),
+            *(shown(row[f"{label}_goodput_bps"], format_rate) for label in labels),
+            *[shown(row.get("delivered_bytes"), format_size)] * is_stopped,
         )
     return table
 

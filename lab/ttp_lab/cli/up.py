@@ -32,6 +32,7 @@ def up(
     ] = False,
     dashboard: live_options.Dashboard = None,
     collector: live_options.Collector = None,
+    token_file: live_options.TokenFile = None,
 ) -> None:
     """Start a Mininet fabric that stays up. Needs root."""
     from ttp_lab.cli import report
@@ -39,10 +40,10 @@ def up(
     from ttp_lab.observe.outlets import Outlets
     from ttp_lab.runner.targets import prepare_fabric
 
-    outlets = Outlets.of(dashboard, collector)
+    outlets = Outlets.of(dashboard, collector, token_file)
     wanted = prepare_fabric(scenario, "embedded", **given)
     needs.require(wanted.target)  # before the imports that only Linux has
-    from ttp_lab.live.controller.control import dashboard_line, in_charge
+    from ttp_lab.live.controller.control import dashboard_line, in_charge, token_line
     from ttp_lab.live.fabric.owner import started
 
     report.print_remarks(wanted.topology.notes)
@@ -54,6 +55,8 @@ def up(
         for plane in planes if controller and outlets.dashboard else ():
             url = in_charge(owner.layout.claim, plane).query("status")["dashboard"]
             print(dashboard_line(url, plane, len(planes)), flush=True)
+        if controller and outlets.dashboard:
+            print(token_line(outlets), flush=True)
         if incast:
             owner.incast("repeat")
         if prompt and sys.stdin.isatty():

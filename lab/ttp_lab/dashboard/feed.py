@@ -1,11 +1,10 @@
-"""A running controller's view as the page's data. It asks the switches nothing of its own."""
+"""A running controller's view as the page's data."""
 
 import json
 import secrets
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -15,197 +14,164 @@ from ttp_controller.names import host_name
 from ttp_controller.telemetry.reports import LinkKey
 from ttp_controller.telemetry.traffic import Link
 from ttp_controller.timing import SECOND
-from ttp_lab.dashboard.frames import (
-    MOST_EVENTS,
-    MOST_GROUPS,
-    MOST_LINKS,
-    CableRow,
-    Frame,
-    LinkRow,
-    Moves,
-    path_rows,
-)
-from ttp_lab.flows import Floats, Ints
-from ttp_lab.observe import ports
-from ttp_lab.observe.ledger import UNDECLARED, Heard, Ledger
-from ttp_lab.results.readings import path_records_of
+from ttp_lab.dashboard.frames import MOST_LINKS, Frame
+from ttp_lab.dashboard.live_events import Events
+from ttp_lab.dashboard.live_tables import Tables
+from ttp_lab.flows import Floats
+from ttp_lab.observe import ports, rates
+from ttp_lab.observe.injected import InjectedFaults
+from ttp_lab.observe.ledger import Ledger
+from ttp_lab.results.path_records import PathRecord
 
 INTERVAL_S = 0.25
 KEPT_FRAMES = 480
-#: Undeclared TTP links count as an incast when this many send to one host.
-FAN_IN = 3
+#: A frame has the drops of this long.
+DROPS_NS = 3 * SECOND
+
+
+Key = TypeVar("Key")
+
+
+class _Window(Generic[Key]):
+    """Counts that are known only within bounds, over the last `DROPS_NS`."""
+
+    def __init__(self) -> None:
+        self._readings: deque[tuple[int, Mapping[Key, int]]] = deque()
+
+    def growth(self, most: Mapping[Key, int], least: Mapping[Key, int], now_ns: int) -> dict[Key, int]:
+        """The least that each count can be now, less the most that it can have been before."""
+        self._readings.append((now_ns, most))
+        while self._readings[0][0] < now_ns - DROPS_NS:
+            self._readings.popleft()
+        return {
+            key: count - min(count, *(earlier.get(key, count) for _, earlier in self._readings))
+            for key, count in least.items()
+        }
 
 
 class Feed:
     """Frames wait here until browsers fetch them, so no browser is ever waited for."""
 
-    def __init__(self, controller: Controller, ledger: Ledger, now_ns: int) -> None:
-        self._controller, self._view, self._ledger = controller, controller.view, ledger
+    def __init__(self, controller: Controller, ledger: Ledger, injected: InjectedFaults, now_ns: int) -> None:
+        self._controller, self._view, self._ledger, self._injected = (
+            controller,
+            controller.view,
+            ledger,
+            injected,
+        )
         self._origin_ns = self._sampled_ns = now_ns
         self._session = secrets.token_hex(4)
+        self._tables = Tables(self._view, ledger)
+        self._events = Events(self._view, self._tables, now_ns)
         self._frames: deque[tuple[int, str]] = deque(maxlen=KEPT_FRAMES)
-        self._events: deque[tuple[int, dict[str, Any]]] = deque(maxlen=MOST_EVENTS)
-        self._count = self._decisions = 0
-        # Rows are only added, so the numbers in earlier frames stay true.
-        self._cables: dict[tuple[End, End], CableRow] = {}
-        self._direction_of: dict[End, int] = {}
-        self._groups = {"incast": 0, "other": 1}
-        self._links: dict[LinkRow, int] = {}
-        self._tables_changed = 0
-        self._in_incast: set[LinkKey] = set()
+        self._told: deque[tuple[int, list[dict[str, Any]]]] = deque(maxlen=KEPT_FRAMES)
+        self._count = self._tables_changed = 0
         self._carried_ns: dict[End, int] = {}
-        self._dropped: dict[End, int] = {}
-        self._moves = Moves()
-
-    def note(self, kind: str, text: str, time_ns: int) -> None:
-        time_s = (time_ns - self._origin_ns) / SECOND
-        self._events.append((self._count + 1, {"step": 0, "time_s": time_s, "kind": kind, "text": text}))
+        self._unsent, self._trimmed = _Window[End](), _Window[str]()
 
     def since(self, session: str, count: int) -> str:
         """As JSON, all that is newer than a browser's last answer."""
         count = count if session == self._session else 0
-        view = self._view
         head: dict[str, Any] = {
             "session": self._session,
             "count": self._count,
             "kept_frames": KEPT_FRAMES,
-            "routing": view.options.routing,
-            "online": len(self._controller.online),
-            "events": [event for number, event in self._events if count < number <= self._count],
+            "routing": self._view.options.routing,
+            "events": [event for number, events in self._told if number > count for event in events],
         }
         if count == 0 or count < self._tables_changed:
-            cables = list(self._cables.values())
-            hosts = [cable for cable in cables if cable.a not in view.switches]
-            head["tables"] = {
-                "hosts": [cable.a for cable in hosts],
-                "switches": list(view.switches),
-                "cables": cables,
-                "host_rate_bps": self._host_rate_bps(),
-                "groups": list(self._groups),
-                "links": list(self._links),
-            }
+            head["tables"] = self._tables.to_json()
         frames = ",".join(text for number, text in self._frames if number > count)
         return f'{json.dumps(head)[:-1]},"frames":[{frames}]}}'
 
     def sample(self, now_ns: int) -> None:
-        view = self._view
-        if len(self._links) >= 2 * MOST_LINKS:  # browsers start afresh, with only the TTP links of today
-            self._session, self._links, self._moves = secrets.token_hex(4), {}, Moves()
+        view, tables, faults = self._view, self._tables, self._injected.latest
+        if len(tables.links) >= 2 * MOST_LINKS:  # browsers start afresh, with only the TTP links of today
+            self._session = secrets.token_hex(4)
+            tables.links.clear()
             self._frames.clear()
-        sizes = len(self._cables), len(self._links), len(self._groups)
-        self._survey()
-        links = [link for link in ports.sending_links(view, now_ns) if self._is_drawn(link)]
-        self._find_incasts()
-        for decision in view.decisions.since(self._decisions):
-            if decision.kind != "host":
-                self.note(decision.kind, decision.text, decision.time_ns)
-        self._decisions = view.decisions.total
-        frame = self._frame(links, now_ns)
-        self._count, self._sampled_ns = self._count + 1, now_ns
-        self._frames.append((self._count, json.dumps(frame.to_json(), separators=(",", ":"))))
-        if sizes != (len(self._cables), len(self._links), len(self._groups)):
+            self._events.forget_links()
+        sizes = tables.sizes
+        tables.survey(faults.broken)
+        injected = {
+            tables.direction_of[b] // 2: word for _, b, word in faults.broken if b in tables.direction_of
+        }
+        states = tables.states() | injected
+        reports = [
+            report
+            for report in self._ledger.path_records(self._sampled_ns)
+            if all(end in tables.direction_of for end, _, _ in report.hops)
+        ]
+        self._count += 1
+        self._told.append((self._count, self._events.take(faults.log, reports, states, injected, now_ns)))
+        frame = self._frame(ports.sending_links(view, now_ns), reports, states, now_ns)
+        self._frames.append((self._count, json.dumps(frame, separators=(",", ":"))))
+        self._sampled_ns = now_ns
+        if sizes != tables.sizes:
             self._tables_changed = self._count
 
-    def _survey(self) -> None:
-        view = self._view
-        for end, port in view.cabling.ports.items():
-            far = port.peer.end if port.peer else (ports.peer_name(view, end), 1)
-            if far[0] and (not port.peer or far < end) and (far, end) not in self._cables:
-                self._direction_of |= {far: 2 * len(self._cables), end: 2 * len(self._cables) + 1}
-                self._cables[far, end] = CableRow(*far, *end, port.rate_bps, port.buffer_frames)
-
-    def _is_drawn(self, link: Link) -> bool:
-        return all(end in self._direction_of for end in ports.ends_crossed(self._view, link))
-
-    def _find_incasts(self) -> None:
-        """A TTP link stays in its incast while it sends, though the others finish."""
-        active = self._view.traffic.sending
-        senders = Counter(key.dst for key in active)
-        self._in_incast = {key for key in active if key in self._in_incast or senders[key.dst] >= FAN_IN}
-
-    def _group_of(self, key: LinkKey) -> int:
-        job = self._ledger.job_of(key)
-        if job != UNDECLARED and (f"job {job}" in self._groups or len(self._groups) < MOST_GROUPS):
-            return self._groups.setdefault(f"job {job}", len(self._groups))
-        return self._groups["incast" if key in self._in_incast else "other"]
-
-    def _frame(self, links: Sequence[Link], now_ns: int) -> Frame:
-        view, groups = self._view, [self._group_of(link.key) for link in links]
-        numbered, rates_bps = [], {}
-        for link, group in zip(links[-MOST_LINKS:], groups[-MOST_LINKS:], strict=True):
-            key, path_records = link.key, path_records_of(self._controller, link)
-            row = LinkRow(host_name(key.src), host_name(key.dst), key.vc, group, self._ledger.job_of(key))
-            number = self._links.setdefault(row, len(self._links))
-            numbered += [(number, path_record) for path_record in path_records]
-            rates_bps[number] = link.rate_bps
-            if text := self._moves.describe(path_records[-1], partial(ports.fault_at, view)):
-                self.note("move", text, link.seen_ns)
-        paths, lanes = path_rows(numbered, self._direction_of)
-        link_bps = np.bincount(list(rates_bps), list(rates_bps.values()), len(self._links))
-        p99_s = self._p99_s(self._ledger.since(self._sampled_ns))
-        return Frame(
+    def _frame(
+        self, links: Sequence[Link], reports: Sequence[PathRecord], states: Mapping[int, str], now_ns: int
+    ) -> dict[str, Any]:
+        view, tables = self._view, self._tables
+        rates_bps = rates.link_rates_bps(view, self._ledger, links, now_ns)
+        number_of = {link.key: tables.number_of(link.key) for link in links[-MOST_LINKS:]}
+        groups = [tables.group_of(key) for key in rates_bps]
+        # One report gives no rate yet, but its TTP link is sending.
+        link_bps = [max(rates_bps[key], 1) for key in number_of]
+        # A switch's counters run from its own start, so each is read at once, to count from there.
+        self._controller.poll(sorted(self._controller.online - view.counters.of.keys()))
+        dropped = self._unsent.growth(ports.unsent_frames(view), ports.dropped_frames(view), now_ns)
+        trimmed = self._trimmed.growth(totals := ports.trimmed_frames(view), totals, now_ns)
+        frame = Frame(
             step=0,
             time_s=(now_ns - self._origin_ns) / SECOND,
             span_s=(now_ns - self._sampled_ns) / SECOND,
-            load=self._load(links, now_ns),
-            queue_frames=self._by_direction(ports.queue_frames(view, now_ns)),
-            dropped_frames=self._by_direction(self._new_drops()),
-            link_load=link_bps / self._host_rate_bps(),
-            goodput_bps=np.bincount(groups, [link.rate_bps for link in links], len(self._groups)).tolist(),
-            p99_s=p99_s,
-            paths=paths,
-            lanes=lanes,
-            states=self._states(),
+            load=self._load(links, rates_bps, now_ns),
+            queue_frames=tables.by_direction(ports.queue_frames(view, now_ns)).astype(np.int64),
+            dropped_frames=tables.by_direction(dropped).astype(np.int64),
+            discarded_frames=np.array([trimmed.get(switch, 0) for switch in view.switches]),
+            link_load=np.bincount(list(number_of.values()), link_bps, len(tables.links))
+            / tables.host_rate_bps,
+            p99_s=self._p99_s(reports),
+            goodput_bps=np.bincount(groups, list(rates_bps.values()), len(tables.groups)).tolist(),
+            states=states,
         )
+        latest = {(report.link, report.lane): report for report in reports if report.link in number_of}
+        return frame.to_json() | {
+            "routing": view.options.routing,
+            "online": len(self._controller.online),
+            "sending": len(links),
+            "reports": [self._row(number_of[each.link], each) for each in sorted(latest.values())],
+        }
 
-    def _load(self, links: Sequence[Link], now_ns: int) -> Floats:
+    def _row(self, number: int, report: PathRecord) -> list[float]:
+        row = [number, report.lane, (report.time_ns - self._origin_ns) / SECOND]
+        for end, latency_us, queue_frames in report.hops:
+            row += self._tables.direction_of[end], latency_us, queue_frames
+        return row
+
+    def _load(self, links: Sequence[Link], rates_bps: Mapping[LinkKey, float], now_ns: int) -> Floats:
         """Reports are prompt, and counters lag but see all traffic: they stand in where no TTP link runs."""
-        view, rates_bps = self._view, np.zeros(2 * len(self._cables))
-        for link in links:
-            if (inward := self._direction_of.get((host_name(link.key.src), 1))) is not None:
-                rates_bps[inward] += link.rate_bps
-        carried = ports.rates_bps(view, links, now_ns)
+        view, tables = self._view, self._tables
+        carried = rates.port_rates_bps(view, links, rates_bps, now_ns)
         self._carried_ns |= dict.fromkeys(carried, now_ns)
-        for end, rate_bps in (ports.counted_rates_bps(view, now_ns) | carried).items():
-            carried_ns = self._carried_ns.get(end)
-            is_free = carried_ns is None or now_ns - carried_ns > 2 * ports.COUNTED_NS
-            if (is_free or end in carried) and end in self._direction_of:
-                rates_bps[self._direction_of[end]] = rate_bps
-        rates_bps /= np.repeat([cable.rate_bps for cable in self._cables.values()], 2)
-        return rates_bps
+        for key, rate_bps in rates_bps.items():
+            carried[host_name(key.src), 1] = carried.get((host_name(key.src), 1), 0) + rate_bps
+        counted = {
+            end: rate_bps
+            for end, rate_bps in rates.counted_rates_bps(view, now_ns).items()
+            if end not in self._carried_ns or now_ns - self._carried_ns[end] > 2 * rates.COUNTED_NS
+        }
+        load: Floats = tables.by_direction(counted | carried) / np.repeat(
+            [c.rate_bps for c in tables.cables], 2
+        )
+        return load
 
-    def _p99_s(self, reports: Iterable[Heard]) -> list[float | None]:
+    def _p99_s(self, reports: Iterable[PathRecord]) -> list[float | None]:
         latencies_us: dict[int, list[int]] = {}
-        for heard in reports:
-            latencies_us.setdefault(self._group_of(heard.link), []).append(heard.latency_us)
-        found = [latencies_us.get(group) for group in range(len(self._groups))]
+        for report in reports:
+            total_us = sum(latency_us for _, latency_us, _ in report.hops)
+            latencies_us.setdefault(self._tables.group_of(report.link), []).append(total_us)
+        found = [latencies_us.get(group) for group in range(len(self._tables.groups))]
         return [sorted(each)[len(each) * 99 // 100] / 1e6 if each else None for each in found]
-
-    def _new_drops(self) -> dict[End, int]:
-        totals, earlier = ports.dropped_frames(self._view), self._dropped
-        new = {
-            end: total - earlier.get(end, 0) for end, total in totals.items() if total > earlier.get(end, 0)
-        }
-        # With nothing waiting the totals are exact, even if a rebooted switch has lowered them.
-        self._dropped = earlier | {end: totals[end] for end in new} if self._view.traffic.sending else totals
-        return new
-
-    def _states(self) -> dict[int, str]:
-        """A cable that has been plugged in elsewhere is down."""
-        states = {
-            number: ports.cable_state(self._view, end)
-            if ports.peer_name(self._view, end) == far[0]
-            else "down"
-            for number, (far, end) in enumerate(self._cables)
-        }
-        return {number: state for number, state in states.items() if state != "up"}
-
-    def _by_direction(self, by_end: Mapping[End, int]) -> Ints:
-        counts = np.zeros(2 * len(self._cables), np.int64)
-        for end in by_end.keys() & self._direction_of.keys():
-            counts[self._direction_of[end]] = by_end[end]
-        return counts
-
-    def _host_rate_bps(self) -> int:
-        rates = [cable.rate_bps for cable in self._cables.values() if cable.a not in self._view.switches]
-        return min(rates, default=1)

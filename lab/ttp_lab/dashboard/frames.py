@@ -1,26 +1,18 @@
-"""The data that the page draws, recorded or live. docs/reference/dashboard.md describes it."""
+"""The data that the page draws, recorded or live. docs/reference/recordings.md describes it."""
 
 import base64
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ttp_controller.config import End
-from ttp_controller.telemetry.reports import LinkKey
-from ttp_controller.telemetry.traffic import link_name
 from ttp_lab.flows import Floats, Ints
-from ttp_lab.results.measurements import HopRecord, PathRecord
 
-#: The TTP links whose paths are shown.
+#: The TTP links whose rates are shown.
 MOST_LINKS = 1024
 #: More lines than this can't be told apart in a chart. The last takes all further labels or jobs.
 MOST_GROUPS = 5
 MOST_EVENTS = 2000
-_QUEUE_FRAMES = attrgetter("queue_frames")
 
 
 class CableRow(NamedTuple):
@@ -32,6 +24,10 @@ class CableRow(NamedTuple):
     b_port: int
     rate_bps: int
     buffer_frames: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.a}:{self.a_port}-{self.b}:{self.b_port}"
 
 
 class LinkRow(NamedTuple):
@@ -52,81 +48,43 @@ class Frame(NamedTuple):
     load: Floats
     queue_frames: Ints
     dropped_frames: Ints
+    #: For each switch, the drops that can't be put down to one of its ports.
+    discarded_frames: Ints
     #: For each TTP link, as a share of a host cable's rate.
     link_load: Floats
     #: For each group.
     goodput_bps: Sequence[float]
     p99_s: Sequence[float | None]
-    #: By TTP link, the latest report: direction, latency in microseconds and queue, for each hop in turn.
-    paths: Mapping[int, Sequence[int]]
-    #: The same by lane, for the TTP links that are spread over lanes.
-    lanes: Mapping[int, Mapping[int, Sequence[int]]]
     #: By cable, a word for what is wrong with it.
     states: Mapping[int, str]
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {
-            "load": _percents(self.load),
-            "link_load": _percents(self.link_load),
-            "queue_frames": _sparse(self.queue_frames),
-            "dropped_frames": _sparse(self.dropped_frames),
+            "load": percents(self.load),
+            "link_load": percents(self.link_load),
+            "queue_frames": sparse(self.queue_frames),
+            "dropped_frames": sparse(self.dropped_frames),
+            "discarded_frames": sparse(self.discarded_frames),
         }
 
 
-def path_rows(
-    numbered: Iterable[tuple[int, PathRecord]], direction_of: Mapping[End, int]
-) -> tuple[dict[int, list[int]], dict[int, dict[int, list[int]]]]:
-    """A frame's `paths` and `lanes`, from path records that each come with their TTP link's number."""
-    paths, lanes = {}, defaultdict[int, dict[int, list[int]]](dict)
-    for number, path_record in numbered:
-        row: list[int] = []
-        for switch, port, latency_us, queue_frames in path_record.hops:
-            row += direction_of[switch, port], latency_us, queue_frames
-        paths[number] = row
-        if path_record.lane:
-            lanes[number][path_record.lane] = row
-    return paths, lanes
+def percents(shares: Floats) -> str:
+    """One byte each. Rounding down keeps a sum within its cable, and a trickle is still 1."""
+    whole = np.maximum(np.minimum(shares * 100 + 1e-6, 100), shares > 0)
+    return base64.b64encode(whole.astype(np.uint8).data).decode()
 
 
-class Moves:
-    """Notices when reports show a TTP link on a new path. The switches make most moves, and log none."""
-
-    def __init__(self) -> None:
-        #: For each TTP link, its ports, and the longest queue between switches that it has met by them.
-        self._paths: dict[LinkKey, tuple[list[End], HopRecord]] = {}
-
-    def describe(self, path_record: PathRecord, fault_at: Callable[[End], str]) -> str | None:
-        if path_record.lane:
-            self._paths.pop(path_record.link, None)
-            return None
-        ends = [(switch, port) for switch, port, _, _ in path_record.hops]
-        deepest = max(path_record.hops[:-1] or path_record.hops, key=_QUEUE_FRAMES)
-        old_ends, old_deepest = self._paths.get(path_record.link, (ends, deepest))
-        if old_ends == ends:
-            if deepest.queue_frames >= old_deepest.queue_frames:
-                self._paths[path_record.link] = ends, deepest
-            return None
-        self._paths[path_record.link] = ends, deepest
-        if faulty := next(filter(fault_at, old_ends), None):
-            why = f"the cable at {faulty[0]}:{faulty[1]} is {fault_at(faulty)}"
-        elif path_record.placed:
-            why = "the controller placed it there"
-        elif old_deepest.queue_frames > 1:
-            switch, port, _, frames = old_deepest
-            why = f"its leaf moved it, after {frames} frames queued at {switch}:{port}"
-        else:
-            why = "its leaf moved it, though no report of the old path shows a queue"
-        return f"{link_name(path_record.link)} now takes {' '.join(switch for switch, _ in ends)}: {why}"
-
-
-def _percents(shares: Floats) -> str:
-    """One byte each. Rounding up keeps a trickle apart from nothing."""
-    return base64.b64encode(
-        np.ceil(np.minimum(np.maximum(shares, 0), 1) * 100).astype(np.uint8).data
-    ).decode()
-
-
-def _sparse(counts: NDArray[np.int64]) -> list[list[int]]:
+def sparse(counts: Ints) -> list[list[int]]:
     """The indexes of what is not 0, and the values there."""
     (indexes,) = counts.nonzero()
     return [indexes.tolist(), counts[indexes].tolist()]
+
+
+def packed(rows: Any) -> dict[str, Any]:
+    """A large table of numbers. As JSON's own it would take longer to write than a small run does."""
+    cells = np.ascontiguousarray(rows, "<f8" if rows.dtype.kind == "f" else "<i4")
+    return {
+        "type": cells.dtype.name,
+        "shape": cells.shape,
+        "cells": base64.b64encode(cells.tobytes()).decode(),
+    }

@@ -1,18 +1,16 @@
 """Watching a run, in bounded memory and at little cost, for its replay."""
 
-from collections import Counter, deque
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
-from ttp_controller.telemetry.reports import LinkKey
-from ttp_lab.dashboard.cable_faults import cable_states, faults_at
-from ttp_lab.dashboard.frames import MOST_EVENTS, MOST_GROUPS, MOST_LINKS, Moves
+from ttp_lab.dashboard.frames import MOST_GROUPS, MOST_LINKS
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Floats, Ints
-from ttp_lab.results.measurements import Event, Observer, PathRecord, Sample
+from ttp_lab.results.measurements import Observer, Sample
+from ttp_lab.results.path_records import PATH_ROW, PathTable
 from ttp_lab.scenario.model import Scenario
-from ttp_topologies.graph import host_mac
 from ttpoe.latency import BUCKETS
 
 FEWEST_SAMPLES_A_STEP, MOST_SAMPLES_A_STEP = 6, 50
@@ -20,9 +18,7 @@ FEWEST_SAMPLES_A_STEP, MOST_SAMPLES_A_STEP = 6, 50
 FRAMES_A_SAMPLE = 4000
 #: A recording holds about this many numbers at most, in this many moments.
 MOST_NUMBERS, FEWEST_MOMENTS, MOST_MOMENTS = 4_000_000, 64, 600
-NUMBERS_A_PATH, LANES_A_MOMENT = 16, 4
-#: The TTP links that are followed, unless there are more hosts.
-USUAL_LINKS = 256
+MOST_REPORTS = 100_000
 #: The simulator empties the processor's caches, so samples cost less when they are worked off together.
 LARGEST_BATCH = 64
 
@@ -36,41 +32,38 @@ class Moment:
     sent_bytes: Ints
     dropped_frames: Ints
     queue_frames: Ints
+    discarded_frames: Ints
     group_bytes: Floats
     link_bytes: Floats
     #: Shaped (groups, buckets).
     round_trips: Ints
-    #: The latest of each TTP link and lane since the moment before.
-    path_records: dict[tuple[LinkKey, int], PathRecord]
-    faults: tuple[Fault, ...]
+    paused_s: Floats | None = None
 
 
 class Recorder(Observer):
     """When it is full it merges its moments in pairs, and asks for half as many from then on."""
 
     interval_s: float
+    wants_paths = True
 
     def __init__(self, scenario: Scenario) -> None:
         flows, links = scenario.flows, scenario.flows.links
-        self._flows, self._topology = flows, scenario.topology
-        most_links = min(max(scenario.topology.host_count, USUAL_LINKS), MOST_LINKS)
-        #: Indexes in `flows.links`, of those that carry most.
-        self.links = np.sort(np.argsort(-np.bincount(links.of_flow, flows.size_bytes))[:most_links])
-        columns = (column[self.links].tolist() for column in (links.src, links.dst, links.vc))
-        self.keys = [LinkKey(host_mac(src), host_mac(dst), vc) for src, dst, vc in zip(*columns, strict=True)]
-        self.followed = frozenset(self.keys)
+        self._flows = flows
+        #: Indexes in `flows.links`, of those that carry most. Their rates are recorded.
+        self.links = np.sort(np.argsort(-np.bincount(links.of_flow, flows.size_bytes))[:MOST_LINKS])
         self.group_of_flow = np.minimum(flows.label, MOST_GROUPS - 1)
-        self.moves: list[Event] = []
+        #: One for each event of the kind "fault", in their order.
+        self.faults: tuple[Fault, ...] = ()
 
         directions = 2 * len(scenario.topology.cables)
         frames = flows.size_bytes.sum() / scenario.payload_bytes
         frames *= scenario.expected_step_s / scenario.ideal.step_s
-        samples = frames / (FRAMES_A_SAMPLE + len(flows) / 4 + directions / 2 + 20 * len(self.keys))
+        samples = frames / (FRAMES_A_SAMPLE + 4 * len(flows) + directions)
         if scenario.target != "sim":
             samples = MOST_SAMPLES_A_STEP
         samples = min(max(samples, FEWEST_SAMPLES_A_STEP), MOST_SAMPLES_A_STEP)
         self.interval_s = scenario.expected_step_s / float(samples)
-        room = MOST_NUMBERS // (directions + NUMBERS_A_PATH * len(self.keys))
+        room = MOST_NUMBERS // (directions + len(self.links))
         self._most_moments = min(max(room, FEWEST_MOMENTS), MOST_MOMENTS)
         sample_size = len(flows) + directions + BUCKETS * len(flows.labels)
         self._batch_size = min(1 + MOST_NUMBERS // (8 * sample_size), LARGEST_BATCH)
@@ -78,26 +71,31 @@ class Recorder(Observer):
         self._batch: deque[Sample] = deque()
         self._moments: list[Moment] = []
         self._skipped: Sample | None = None
-        self._path_records: dict[tuple[LinkKey, int], PathRecord] = {}
-        self._mover = Moves()
-        nothing = np.zeros(directions, np.int64)
+        self._tables = [np.empty(0, PATH_ROW)]
+        self._report_interval_s = self.interval_s / 8
+        nothing, groups = np.zeros(directions, np.int64), min(len(flows.labels), MOST_GROUPS)
         self.start = self._step_start = Moment(
-            0.0,
-            0,
-            nothing,
-            nothing,
-            nothing,
-            np.zeros(min(len(flows.labels), MOST_GROUPS)),
-            np.zeros(len(self.links)),
-            np.zeros((min(len(flows.labels), MOST_GROUPS), BUCKETS), np.int64),
-            {},
-            (),
+            time_s=0.0,
+            step=0,
+            sent_bytes=nothing,
+            dropped_frames=nothing,
+            queue_frames=nothing,
+            discarded_frames=np.zeros(len(scenario.topology.switches), np.int64),
+            group_bytes=np.zeros(groups),
+            link_bytes=np.zeros(len(self.links)),
+            round_trips=np.zeros((groups, BUCKETS), np.int64),
         )
 
     def sample(self, sample: Sample) -> None:
+        self.faults = sample.faults
         self._batch.append(sample)
         if len(self._batch) >= self._batch_size:
             self._work_off()
+
+    def paths(self, table: PathTable) -> None:
+        self._tables.append(table)
+        if sum(map(len, self._tables)) > MOST_REPORTS:
+            self._thin_reports()
 
     def moments(self) -> list[Moment]:
         """Once the run is over."""
@@ -106,6 +104,11 @@ class Recorder(Observer):
             self._keep(self._skipped)
         return self._moments
 
+    def reports(self) -> PathTable:
+        """By TTP link, and then by time."""
+        table = np.concatenate(self._tables)
+        return table.take(np.lexsort((table["time_s"], table["link"])))
+
     def _work_off(self) -> None:
         while self._batch:  # each moment then gets the memory of the sample before it
             self._take(self._batch.popleft())
@@ -113,11 +116,6 @@ class Recorder(Observer):
     def _take(self, sample: Sample) -> None:
         if self._skipped and self._skipped.step != sample.step:
             self._keep(self._skipped)
-        fault_at = faults_at(cable_states(sample.faults, self._topology), self._topology)
-        for path_record in sample.path_records:
-            self._path_records[path_record.link, path_record.lane] = path_record
-            if len(self.moves) < MOST_EVENTS and (text := self._mover.describe(path_record, fault_at)):
-                self.moves.append(Event(sample.time_s, "move", text))
         self._skipped = sample
         latest = self._moments[-1] if self._moments else self.start
         if latest.step != sample.step:
@@ -136,33 +134,31 @@ class Recorder(Observer):
             sample.sent_bytes.ravel(),
             sample.dropped_frames.ravel(),
             sample.queue_frames.ravel(),
+            sample.discarded_frames,
             earlier.group_bytes + np.bincount(self.group_of_flow, delivered, len(earlier.group_bytes)),
             earlier.link_bytes + np.bincount(self._flows.links.of_flow, delivered)[self.links],
             earlier.round_trips + round_trips,
-            _latest(self._path_records),
-            sample.faults,
+            None if sample.paused_s is None else sample.paused_s.ravel(),
         )
         self._moments.append(moment)
-        self._skipped, self._path_records = None, {}
+        self._skipped = None
         if len(self._moments) > self._most_moments:
-            self._thin()
+            self._thin_moments()
 
-    def _thin(self) -> None:
+    def _thin_moments(self) -> None:
         """The newest stays, since the next step's totals may start from it."""
         moments = self._moments
         odd = len(moments) % 2
         for earlier, later in zip(moments[odd::2], moments[odd + 1 :: 2], strict=True):
             later.queue_frames = np.maximum(earlier.queue_frames, later.queue_frames)
-            later.path_records = _latest(earlier.path_records | later.path_records)
         self._moments = moments[:odd] + moments[odd + 1 :: 2]
         self.interval_s *= 2
 
-
-def _latest(path_records: dict[tuple[LinkKey, int], PathRecord]) -> dict[tuple[LinkKey, int], PathRecord]:
-    """A few for each TTP link. The page gathers the lanes of a step from all its moments."""
-    kept, counts = [], Counter[LinkKey]()
-    for key, path_record in reversed(path_records.items()):
-        counts[path_record.link] += 1
-        if counts[path_record.link] <= LANES_A_MOMENT:
-            kept.append((key, path_record))
-    return dict(reversed(kept))
+    def _thin_reports(self) -> None:
+        """Keeps a TTP link's last report of each interval. With too many TTP links for that, the newest."""
+        table = self.reports()
+        while len(table) > MOST_REPORTS // 2 and (table["link"][1:] == table["link"][:-1]).any():
+            intervals = np.maximum(table["time_s"], 0) // self._report_interval_s
+            table = table[np.append((np.diff(table["link"]) != 0) | (np.diff(intervals) != 0), True)]
+            self._report_interval_s *= 1 + (len(table) > MOST_REPORTS // 2)
+        self._tables = [table[np.argsort(table["time_s"])[-(MOST_REPORTS // 2) :]]]

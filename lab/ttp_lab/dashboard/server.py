@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import ipaddress
-import os
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
@@ -22,11 +21,12 @@ from ttp_lab.dashboard.page import page
 from ttp_lab.errors import LiveError
 from ttp_lab.observe import serving
 from ttp_lab.observe.api import Api
-from ttp_lab.observe.client import Client
 from ttp_lab.observe.metrics import Metrics
 from ttp_lab.observe.outlets import LOOPBACK, TOKEN_HEADER, TOKEN_VARIABLE, Address
 
 MAX_BODY_BYTES = 16_000_000
+HOW_TO_GIVE = f"set {TOKEN_VARIABLE} to it for a command, or send it in the header {TOKEN_HEADER}"
+HOW_TO_TAKE = f"take it from /api/token, and send it in the header {TOKEN_HEADER}"
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # no page can lay its own buttons over ours
@@ -36,19 +36,15 @@ HEADERS = {
 
 
 class Server:
-    def __init__(self, api: Api, owner: Client | None, planes: Sequence[Api] = ()) -> None:
-        """`owner` carries out the page's controls, if the switches belong to a fabric of `ttpfabric up`.
-
-        `planes` are the controllers of all planes, this one among them.
-        """
-        self._api, self._planes = api, list(planes) or [api]
-        self.feed = api.shell.call(partial(feed.Feed, api.controller, api.ledger))
-        self._controls = control_routes(owner, self.feed) if owner else []
-        self._secret = os.environ.get(TOKEN_VARIABLE)
+    def __init__(self, api: Api, secret: str = "", planes: Sequence[Api] = ()) -> None:
+        """`secret` is the operator's token. `planes` are all planes' controllers, this one among them."""
+        self._api, self._planes, self._secret = api, list(planes) or [api], secret
+        self.feed = api.shell.call(partial(feed.Feed, api.controller, api.ledger, api.injected))
+        self._controls = control_routes(api.owner) if api.owner else []
         self._token = self._secret or secrets.token_urlsafe(24)
         self._own_name = ""
         place = {"plane": self._planes.index(api) + 1, "planes": len(self._planes)}
-        self._page = page({"live": {"routings": ROUTINGS, "controls": bool(owner), **place}})
+        self._page = page({"live": {"routings": ROUTINGS, "controls": bool(api.owner), **place}})
 
     @contextlib.asynccontextmanager
     async def serving(self, places: Sequence[Address]) -> AsyncIterator[str]:
@@ -65,6 +61,7 @@ class Server:
     async def _keep_sampling(self) -> None:
         while True:
             await asyncio.sleep(feed.INTERVAL_S)
+            await self._api.injected.refresh()
             self._api.shell.call(self.feed.sample)
 
     async def _listen(self, runner: web.AppRunner, places: Sequence[Address]) -> str:
@@ -106,7 +103,10 @@ class Server:
             return "other web pages may not use this controller"
         given = request.headers.get(TOKEN_HEADER, "").encode(errors="replace")
         if request.method not in ("GET", "HEAD") and not secrets.compare_digest(given, self._token.encode()):
-            return f"a command needs the controller's token in the header {TOKEN_HEADER}"
+            cause = (
+                "that is not this controller's token" if given else "a command needs the controller's token"
+            )
+            return f"{cause}; {HOW_TO_GIVE if self._secret else HOW_TO_TAKE}"
         return None
 
     def _is_own(self, host: str) -> bool:
@@ -142,7 +142,7 @@ class Server:
 
     async def _hand_out_token(self, _: web.Request) -> web.Response:
         if self._secret:
-            return web.Response(status=403, text=f"this controller's token is its {TOKEN_VARIABLE}")
+            return web.Response(status=403, text=f"this controller was started with a token; {HOW_TO_GIVE}")
         return web.json_response({"token": self._token})
 
 

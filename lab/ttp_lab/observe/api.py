@@ -12,9 +12,11 @@ from pydantic.dataclasses import dataclass
 
 from ttp_controller.config import ROUTINGS
 from ttp_controller.core import Controller
-from ttp_controller.names import host_name
+from ttp_controller.names import end_name, host_name
 from ttp_input.errors import InputError, shown, unknown
 from ttp_lab.observe import ports, queries, serving
+from ttp_lab.observe.client import Client
+from ttp_lab.observe.injected import InjectedFaults
 from ttp_lab.observe.ledger import UNDECLARED, Ledger
 from ttp_lab.observe.queries import Answer
 from ttpoe.wire import DATA_VC
@@ -45,9 +47,11 @@ class Transfer:
 class Api:
     """Its methods run in the controller's own loop. Commands return once the switches have them."""
 
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, owner: Client | None = None) -> None:
+        """`owner` is that of the fabric, if it is one of `ttpfabric up`."""
         self.shell, self.controller, self._view = shell, shell.controller, shell.controller.view
         self.ledger = Ledger(shell.controller)
+        self.owner, self.injected = owner, InjectedFaults(owner)
         self.url: str | None = None
         self._asked_ns: dict[str, int] = {}
 
@@ -55,9 +59,14 @@ class Api:
         return serving.routes([self.status, self.trace, self.blame], [self.declare, self.drain, self.routing])
 
     async def status(self) -> Answer:
-        await self.read_counters()
+        await asyncio.gather(self.read_counters(), self.injected.refresh())
         answer = self.shell.call(partial(queries.status, self.controller, self.ledger))
-        return answer | {"dashboard": self.url}
+        injected = [
+            {"cable": f"{end_name(a)}-{end_name(b)}", "state": state}
+            for a, b, state in self.injected.latest.broken
+            if b in self._view.cabling.ports
+        ]
+        return answer | {"injected_faults": injected, "dashboard": self.url}
 
     async def trace(self, src: str, dst: str) -> Answer:
         await self.read_counters()
@@ -92,19 +101,22 @@ class Api:
         }
 
     async def drain(self, what: str, drained: bool = True) -> Answer:
-        ends, cabling = ports.cables_named(self._view, what), self._view.cabling.ports
+        ends = ports.cables_named(self._view, what)
         subjects: list[tuple[str, int | None]] = [*ends]
         if what.lower() in self._view.switches:
             subjects = [(what.lower(), None)]
         elif not drained:  # it may have been drained by its other end
-            subjects += [peer.end for end in ends if (peer := cabling[end].peer) and peer.drained]
+            subjects += [
+                peer.end for end in ends if (peer := ports.far_port(self._view, end)) and peer.drained
+            ]
 
         def drain_all(now_ns: int) -> None:
             for switch, port in subjects:
                 self.controller.drain(switch, port, drained, now_ns)
 
         written = await self._command(drain_all)
-        return {"cables": [cabling[end].name for end in ends], "drained": drained, "written": written}
+        cables = [ports.cable_name(self._view, end) for end in ends]
+        return {"cables": cables, "drained": drained, "written": written}
 
     async def routing(self, routing: str) -> Answer:
         """Never a policy file: whoever can reach the API must not get code run as the controller's user."""

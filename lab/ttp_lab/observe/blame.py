@@ -1,81 +1,79 @@
 """Which cable slowed a job's step. A step ends with its slowest TTP link, so that one's waits decide."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
-from ttp_controller.config import End
-from ttp_controller.telemetry.reports import LinkKey
-from ttp_controller.telemetry.traffic import link_name
 from ttp_input.units import format_time
-from ttp_lab.results.measurements import PathRecord
 
 #: A queue that is shorter on average is the ordinary meeting of frames.
 QUEUE_FRAMES = 2
 MOST_TROUBLES = 8
 
+Cable = TypeVar("Cable", bound=Hashable)
+
 
 def blame(
-    last: LinkKey,
-    path_records: Sequence[PathRecord],
-    job_of: Callable[[LinkKey], str],
-    cable_name: Callable[[End], str],
+    link: str,
+    chosen_for: str,
+    reports: Sequence[tuple[int, Iterable[tuple[Cable, int, int]]]],
+    faults: Mapping[Cable, str],
+    cable_name: Callable[[Cable], str],
+    others_on: Callable[[Cable], Iterable[str]],
     troubles: Sequence[str],
-    fault_at: Callable[[End], str],
-    chosen_for: str = "finished last",
+    unsure: Collection[Cable] = (),
 ) -> dict[str, Any]:
-    """`last` is the job's slowest TTP link. A fault on its path outweighs any queue.
+    """`link` is the job's slowest TTP link. A fault that it met outweighs any queue.
 
-    The rest is of the step: all jobs' path records, the faults in words, and a word for a broken cable.
+    Each of its `reports` is a lane, and each hop's cable, latency in microseconds and queue.
+    `others_on` gives the job of each other TTP link on a cable. `troubles` are the step's faults, in words.
+    The `unsure` are those of the `faults` that it may have left in time.
     """
-    own = [path_record for path_record in path_records if path_record.link == last]
-    lanes = len({path_record.lane for path_record in own} - {0})
-    waited_us, queued_frames, samples = Counter[End](), Counter[End](), Counter[End]()
-    for hop, times in Counter(hop for path_record in own for hop in path_record.hops).items():
-        waited_us[hop.end] += times * hop.latency_us
-        queued_frames[hop.end] += times * hop.queue_frames
+    lanes = len({lane for lane, _ in reports} - {0})
+    waited_us, queued_frames, samples = Counter[Cable](), Counter[Cable](), Counter[Cable]()
+    for (cable, latency_us, frames), times in Counter(hop for _, hops in reports for hop in hops).items():
+        waited_us[cable] += times * latency_us
+        queued_frames[cable] += times * frames
         # A write ends with its slowest lane, so a cable is judged by the frames that crossed it.
-        samples[hop.end] = samples[hop.end] + times if lanes else len(own)
-    suspects = [
-        end for end in waited_us if fault_at(end) or queued_frames[end] >= QUEUE_FRAMES * samples[end]
-    ]
-    suspects.sort(key=lambda end: (not fault_at(end), -waited_us[end], -queued_frames[end]))
-    users: dict[End, set[LinkKey]] = {end: set() for end in suspects}
-    for link, hops, *_ in path_records:
-        for switch, port, _, _ in hops:
-            if (switch, port) in users and link != last:
-                users[switch, port].add(link)
+        samples[cable] = samples[cable] + times if lanes else len(reports)
+    queued = [cable for cable in samples if queued_frames[cable] >= QUEUE_FRAMES * samples[cable]]
+    suspects = list(dict.fromkeys([*faults, *queued]))
+    suspects.sort(
+        key=lambda cable: (cable not in faults, cable in unsure, -waited_us[cable], -queued_frames[cable])
+    )
     cables = [
         {
-            "cable": cable_name(end),
-            "fault": fault_at(end),
-            "mean_wait_s": waited_us[end] / samples[end] / 1e6,
-            "mean_queue_frames": queued_frames[end] / samples[end],
-            "share_of_wait": waited_us[end] / max(1, waited_us.total()),
-            "shared_with": dict(Counter(map(job_of, sorted(users[end]))).most_common()),
+            "cable": cable_name(cable),
+            "fault": faults.get(cable, ""),
+            "may_have_left": cable in unsure,
+            "mean_wait_s": waited_us[cable] / max(1, samples[cable]) / 1e6,
+            "mean_queue_frames": queued_frames[cable] / max(1, samples[cable]),
+            "share_of_wait": waited_us[cable] / max(1, waited_us.total()),
+            "shared_with": dict(Counter(others_on(cable)).most_common()),
         }
-        for end in suspects
+        for cable in suspects
     ]
     return {
-        "job": job_of(last),
-        "last_link": link_name(last),
-        "reports": len(own),
+        "last_link": link,
+        "reports": len(reports),
         "lanes": lanes,
         "cables": cables,
         "troubles": list(troubles[:MOST_TROUBLES]),
-        "verdict": _verdict(link_name(last), chosen_for, len(own), lanes, cables),
+        "verdict": _verdict(link, chosen_for, len(reports), lanes, cables),
     }
 
 
 def _verdict(link: str, chosen_for: str, reports: int, lanes: int, cables: Sequence[dict[str, Any]]) -> str:
-    if not reports:
+    if not cables and not reports:
         return f"{link} {chosen_for}, and no report tells of its path."
-    if lanes and not cables:
-        seen = f"the {lanes} of its lanes that were" if lanes > 1 else "the one of its lanes that was"
-        return f"No cable was seen to slow it: {link} {chosen_for}, and {seen} sampled met no queue or fault."
     if not cables:
-        return f"No cable slowed it: {link} {chosen_for}, and met no queue or fault."
+        seen = f"its {reports:,} reports show" if reports > 1 else "its one report shows"
+        where = f" on the {lanes} of its lanes that were sampled" if lanes > 1 else ""
+        return f"No cable was seen to slow it: {link} {chosen_for}, and {seen} no queue or fault{where}."
     worst = cables[0]
+    if worst["may_have_left"]:
+        seen = f"{link}, which {chosen_for}, was reported there earlier"
+        return f"{worst['cable']} was {worst['fault']}. {seen}, and no report tells when it left."
     if worst["fault"]:
         where = "a lane" if lanes else "the path"
         return f"{worst['cable']} was {worst['fault']}, on {where} of {link}, which {chosen_for}."

@@ -13,6 +13,8 @@ from ttp_controller.core import Controller
 from ttp_controller.telemetry.reports import Hop, LinkKey, Report
 from ttp_input.errors import InputError
 from ttp_lab.observe.outlets import Address
+from ttp_lab.observe.ports import end_of
+from ttp_lab.results.path_records import PathRecord
 
 KEPT_REPORTS = 50_000
 UNDECLARED = "undeclared"
@@ -25,6 +27,9 @@ class Heard(NamedTuple):
     link: LinkKey
     hops: tuple[Hop, ...]
     lane: int
+    move: int
+    #: By its TTP link, since the report before.
+    sent_bytes: int
 
     @property
     def latency_us(self) -> int:
@@ -67,6 +72,13 @@ class Ledger:
     def since(self, time_ns: int) -> list[Heard]:
         return list(takewhile(lambda heard: heard.time_ns > time_ns, reversed(self.recent)))[::-1]
 
+    def path_record(self, heard: Heard) -> PathRecord:
+        hops = [(end_of(self._view, hop), hop.latency_us, hop.queue_frames) for hop in heard.hops]
+        return PathRecord(heard.time_ns, heard.link, hops, heard.lane, heard.move)
+
+    def path_records(self, since_ns: int) -> list[PathRecord]:
+        return [self.path_record(heard) for heard in self.since(since_ns)]
+
     @contextlib.contextmanager
     def forwarding(self, collector: Address) -> Iterator[None]:
         """Meanwhile, each report also goes to the collector as it came, in a UDP datagram of its own."""
@@ -81,12 +93,13 @@ class Ledger:
             yield
 
     def _note(self, report: Report, frame: bytes, now_ns: int) -> None:
-        heard = Heard(now_ns, report.link, report.hops, report.lane)
+        sent_bytes = self._view.traffic.bytes_since_last(report, self._view.options.adaptive)
+        heard = Heard(now_ns, report.link, report.hops, report.lane, report.move, sent_bytes)
         self.recent.append(heard)
         totals, latency_us = self.totals[self.account_of(report.link)], heard.latency_us
         totals.latency_us += latency_us
         totals.reports[bisect_left(LATENCY_BOUNDS_US, latency_us)] += 1
-        totals.sent_bytes += self._view.traffic.bytes_since_last(report, self._view.options.adaptive)
+        totals.sent_bytes += sent_bytes
         if self._collector:
             with contextlib.suppress(OSError):  # a slow or absent collector loses reports, and no more
                 self._collector.send(frame)

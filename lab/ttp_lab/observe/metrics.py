@@ -48,7 +48,7 @@ class Metrics(Collector):
             PORT,
             {label[end]: dropped.get(end, 0) for end in label},
         )
-        cables = {label[end]: port for end, port in view.cabling.ports.items() if port.peer}
+        cables = {label[end]: port for end, port in view.cabling.ports.items() if ports.far_port(view, end)}
         yield _counter(
             "port_lost_frames",
             "Frames that left a port and never reached the switch behind it.",

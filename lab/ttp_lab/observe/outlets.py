@@ -1,16 +1,20 @@
 """Where a controller shows what it knows: its dashboard, and an outside INT collector."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ttp_input.errors import InputError, shown
+from ttp_input.text import read_text
 from ttpoe.fabric import REPORT_UDP_PORT
 
 LOOPBACK = "127.0.0.1"
 DASHBOARD_PORT = 8420
 TOKEN_VARIABLE = "TTPFABRIC_API_TOKEN"
 TOKEN_HEADER = "X-Token"
+MOST_TOKEN_CHARACTERS = 1000
 
 
 class Address(NamedTuple):
@@ -26,15 +30,35 @@ class Outlets:
     #: The dashboard takes the first of these that is free. With none, there is no dashboard.
     dashboard: tuple[Address, ...] = ()
     collector: Address | None = None
+    #: What a command needs. Without one, the controller makes one up and hands it to any program that asks.
+    token: str = field(default="", repr=False)
 
     @classmethod
-    def of(cls, dashboard: str | None, collector: str | None) -> "Outlets":
-        """From the command line's options."""
+    def of(cls, dashboard: str | None, collector: str | None, token_file: Path | None = None) -> "Outlets":
+        """From the command line's options, and the environment."""
         if dashboard is None:
             places = [Address(LOOPBACK, DASHBOARD_PORT), Address(LOOPBACK, 0)]
         else:
             places = [] if dashboard.lower() == "off" else [parse_address(dashboard, DASHBOARD_PORT)]
-        return cls(tuple(places), None if collector is None else parse_address(collector, REPORT_UDP_PORT))
+        collects_at = None if collector is None else parse_address(collector, REPORT_UDP_PORT)
+        return cls(tuple(places), collects_at, _token(token_file))
+
+    def preferring(self, port: int) -> "Outlets":
+        """Where any free port would do, this one is tried before all else."""
+        wanted = [place._replace(port=port) for place in self.dashboard if place.port == 0]
+        return replace(self, dashboard=(*wanted, *self.dashboard))
+
+
+def _token(file: Path | None) -> str:
+    token = (read_text(file, 10**6) if file else os.environ.get(TOKEN_VARIABLE, "")).strip()
+    if (
+        (file and not token)
+        or not (token.isascii() and token.isprintable())
+        or len(token) > MOST_TOKEN_CHARACTERS
+    ):
+        rule = f"one line of 1 to {MOST_TOKEN_CHARACTERS:,} printable ASCII characters"
+        raise InputError(f"{'the token' if file else TOKEN_VARIABLE} must be {rule}", file)
+    return token
 
 
 def parse_address(text: str, usual_port: int) -> Address:

@@ -1,7 +1,7 @@
 """The answers of `status`, `trace` and `blame`, as JSON."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -9,15 +9,14 @@ from ttp_controller.config import End
 from ttp_controller.core import Controller
 from ttp_controller.names import host_name
 from ttp_controller.telemetry.reports import Hop, LinkKey
-from ttp_controller.telemetry.traffic import Link
+from ttp_controller.telemetry.traffic import Link, link_name
 from ttp_controller.timing import SECOND
 from ttp_controller.view.network import View
 from ttp_controller.view.port import FAULTS
 from ttp_input.errors import InputError, unknown
-from ttp_lab.observe import ports
+from ttp_lab.observe import ports, rates
 from ttp_lab.observe.blame import blame
 from ttp_lab.observe.ledger import Heard, Ledger
-from ttp_lab.results.readings import path_record
 
 Answer = dict[str, Any]
 
@@ -44,8 +43,9 @@ DISCARD_REASONS = {
 def status(controller: Controller, ledger: Ledger, now_ns: int) -> Answer:
     view = controller.view
     links = ports.sending_links(view, now_ns)
-    cables = [end for end, port in view.cabling.ports.items() if port.peer and end < port.peer.end]
-    rates_bps = ports.rates_bps(view, links, now_ns)
+    cables = [end for end in view.cabling.ports if (far := ports.far_port(view, end)) and end < far.end]
+    link_rates_bps = rates.link_rates_bps(view, ledger, links, now_ns)
+    rates_bps = rates.port_rates_bps(view, links, link_rates_bps, now_ns)
     queues, sharers = Counter(ports.queue_frames(view, now_ns)), _sharers(view, links)
     busiest = sorted(rates_bps, key=lambda end: (-queues[end], -rates_bps[end]))[:LISTED]
     return {
@@ -58,12 +58,12 @@ def status(controller: Controller, ledger: Ledger, now_ns: int) -> Answer:
         "troubled_cables": [
             {"cable": ports.cable_name(view, end), "state": state, "links": sharers[end]}
             for end in cables
-            if (state := ports.cable_state(view, end)) != "up"
+            if (state := ports.cable_state(view, end)) not in ports.UNTROUBLED
         ],
         "sending_links": len(links),
         "links_on_lanes": sum(bool(link.lanes) for link in links),
         "placed_links": len(controller.placements),
-        "jobs": _jobs(controller, ledger, links),
+        "jobs": _jobs(controller, ledger, link_rates_bps),
         "busiest": [
             {"cable": ports.cable_name(view, end), "rate_bps": rates_bps[end], "queue_frames": queues[end]}
             for end in busiest
@@ -82,18 +82,13 @@ def _sharers(view: View, links: Iterable[Link]) -> Counter[End]:
     return Counter(min(port.end, port.peer.end) for port in crossed if port and port.peer)
 
 
-def _jobs(controller: Controller, ledger: Ledger, links: Iterable[Link]) -> list[Answer]:
+def _jobs(controller: Controller, ledger: Ledger, rates_bps: Mapping[LinkKey, float]) -> list[Answer]:
     declared = Counter(controller.planner.job_of.values())
-    sending: dict[str, list[Link]] = {job: [] for job in declared}
-    for link in links:
-        sending.setdefault(ledger.job_of(link.key), []).append(link)
+    sending: dict[str, list[float]] = {job: [] for job in declared}
+    for link, rate_bps in rates_bps.items():
+        sending.setdefault(ledger.job_of(link), []).append(rate_bps)
     return [
-        {
-            "job": job,
-            "declared_links": declared[job],
-            "sending_links": len(own),
-            "rate_bps": sum(link.rate_bps for link in own),
-        }
+        {"job": job, "declared_links": declared[job], "sending_links": len(own), "rate_bps": sum(own)}
         for job, own in sending.items()
     ]
 
@@ -148,12 +143,13 @@ def trace(controller: Controller, ledger: Ledger, src: str, dst: str, now_ns: in
 def _link(controller: Controller, ledger: Ledger, link: Link, now_ns: int) -> Answer:
     view = controller.view
     placement = None if link.lanes else controller.placements.get(link.key)
-    leaf, _ = ports.end_of(view, link.hops[0])
+    leaf, _ = ports.entrance_of(view, link)
+    rates_bps = rates.link_rates_bps(view, ledger, ports.sending_links(view, now_ns), now_ns)
     return {
         "vc": link.key.vc,
         "job": ledger.job_of(link.key),
         "age_s": (now_ns - link.seen_ns) / SECOND,
-        "rate_bps": link.rate_bps if link.key in view.traffic.sending else 0.0,
+        "rate_bps": rates_bps.get(link.key, 0.0),
         "placed_on": None if placement is None else view.cabling.switches_on(leaf, placement),
         "hops": [_hop(view, hop) for hop in link.hops],
         "lanes": [
@@ -215,10 +211,9 @@ def _blame_step(controller: Controller, ledger: Ledger, step: Sequence[Heard], n
     view, start_ns, end_ns = controller.view, step[0].time_ns, step[-1].time_ns
     is_running = now_ns - end_ns <= view.traffic.silence_ns
     slowest = _most_delayed(step) if is_running else step[-1].link
+    own = [ledger.path_record(heard) for heard in step if heard.link == slowest]
+    # Of the others, it is enough to know where they ran last.
     latest = {(each.link, each.lane): each for each in ledger.since(start_ns - 1) if each.time_ns <= end_ns}
-    # All of the slowest TTP link's reports count. Of the others, it is enough to know where they ran.
-    counted = [heard for heard in step if heard.link == slowest]
-    counted += [heard for heard in latest.values() if heard.link != slowest]
     troubles = [d for d in view.decisions if d.kind == "cable" and start_ns <= d.time_ns <= end_ns]
 
     def fault_at(end: End) -> str:
@@ -230,16 +225,19 @@ def _blame_step(controller: Controller, ledger: Ledger, step: Sequence[Heard], n
                 return fault
         return ports.fault_at(view, end) if is_running else ""
 
+    def others_on(end: End) -> list[str]:
+        there = {h.link for h in latest.values() if any(ports.end_of(view, hop) == end for hop in h.hops)}
+        return [ledger.job_of(link) for link in sorted(there - {slowest})]
+
+    crossed = dict.fromkeys(end for report in own for end, _, _ in report.hops)
     answer = blame(
-        slowest,
-        [
-            path_record(view.name_of, controller.placements, each.link, each.hops, each.lane)
-            for each in counted
-        ],
-        ledger.job_of,
+        link_name(slowest),
+        "is the most delayed so far" if is_running else "was the last to be reported",
+        [(report.lane, report.hops) for report in own],
+        {end: fault for end in crossed if (fault := fault_at(end))},
         lambda end: ports.cable_name(view, end),
+        others_on,
         [trouble.text for trouble in troubles],
-        fault_at,
-        "is the most delayed so far" if is_running else "finished last",
     )
-    return answer | {"length_s": (end_ns - start_ns) / SECOND, "running": is_running}
+    length_s = (end_ns - start_ns) / SECOND
+    return {"job": ledger.job_of(slowest), **answer, "length_s": length_s, "running": is_running}

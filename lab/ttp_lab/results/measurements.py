@@ -6,14 +6,14 @@ All times are seconds from the start of the first step, in the target's own time
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from ttp_controller.telemetry.reports import LinkKey
 from ttp_lab.faults import Fault
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.jobs.state import Turns
+from ttp_lab.results.path_records import PathTable
 
 
 class Event(NamedTuple):
@@ -22,30 +22,6 @@ class Event(NamedTuple):
     time_s: float
     kind: str
     text: str
-
-
-class HopRecord(NamedTuple):
-    """A frame's way through one switch, and the port that it left by."""
-
-    switch: str
-    port: int
-    latency_us: int
-    queue_frames: int
-
-    @property
-    def end(self) -> tuple[str, int]:
-        return self.switch, self.port
-
-
-class PathRecord(NamedTuple):
-    """What one telemetry report tells of a TTP link."""
-
-    link: LinkKey
-    hops: tuple[HopRecord, ...]
-    #: This is the path that the controller wants for it.
-    placed: bool
-    #: From 1, or 0 if the frame was on no lane.
-    lane: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +35,13 @@ class Sample:
     #: Shaped (cables, 2): what end `a`, then end `b`, sends into each cable. Totals run from the start.
     queue_frames: Ints
     sent_bytes: Ints
+    #: PAYLOADs dropped there or on the cable, and elsewhere in each switch. On `sim` these are all of them.
     dropped_frames: Ints
+    discarded_frames: Ints
     #: Shaped (labels, buckets): this step's counts so far, as in a `ttpoe.latency.Histogram`.
     round_trips: Ints
-    #: Those since the last sample. Path records are of the TTP links that the observer follows.
+    #: Those since the last sample.
     events: Sequence[Event] = ()
-    path_records: Sequence[PathRecord] = ()
     #: All that have been applied so far.
     faults: tuple[Fault, ...] = ()
     #: Shaped (cables, 2): how long each end has been paused or out of credits, on any VC, since the start.
@@ -77,13 +54,16 @@ class Observer:
 
     #: The time between samples while flows run. Each step also ends with one. None for no samples.
     interval_s: float | None = None
-    followed: Collection[LinkKey] = ()
+    wants_paths = False
 
     def stage(self, text: str) -> None:
         """Set-up has come to something that takes a while, such as "compiling the pipeline"."""
 
     def sample(self, sample: Sample) -> None:
         pass
+
+    def paths(self, table: PathTable) -> None:
+        """Telemetry reports, some time after they were made. Only if it `wants_paths`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,43 +1,16 @@
 """What every target reads from the controller and the switches, as measurements and notes."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
-from ttp_controller.core import Controller
 from ttp_controller.decisions import Decision
-from ttp_controller.telemetry.reports import REMEMBERED, Hop, LinkKey
-from ttp_controller.telemetry.traffic import Link
 from ttp_lab.faults import REPAIRS, Fault, describe_fault
-from ttp_lab.results.measurements import Event, HopRecord, PathRecord
+from ttp_lab.results.measurements import Event
 from ttp_lab.scenario.model import Scenario
 from ttp_p4 import Program
 
 
 def event_of(decision: Decision, origin_ns: float) -> Event:
     return Event((decision.time_ns - origin_ns) / 1e9, decision.kind, decision.text)
-
-
-def path_records_of(controller: Controller, link: Link) -> list[PathRecord]:
-    """Its latest, or that of each of its lanes."""
-    known = controller.view.name_of, controller.placements, link.key
-    return [path_record(*known, hops, lane) for lane, hops in (link.lanes or {0: link.hops}).items()]
-
-
-def path_record(
-    names: Mapping[int, str],
-    placements: Mapping[LinkKey, tuple[int, ...]],
-    link: LinkKey,
-    hops: Sequence[Hop],
-    lane: int,
-) -> PathRecord:
-    hop_records = [_hop_record(names.get(hop.node, ""), hop) for hop in hops]
-    route = tuple([hop.egress_port for hop in hops[:-1]])
-    return PathRecord(link, tuple(hop_records), not lane and placements.get(link) == route, lane)
-
-
-@lru_cache(REMEMBERED)
-def _hop_record(switch: str, hop: Hop) -> HopRecord:
-    return HopRecord(switch, hop.egress_port, hop.latency_us, hop.queue_frames)
 
 
 def moves_in(event_counts: Sequence[int], program: Program) -> int:

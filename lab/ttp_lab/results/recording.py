@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ttp_lab.results.measurements import Observer, Sample
+from ttp_lab.results.path_records import PathTable
 from ttp_lab.scenario.model import Scenario
 
 SAMPLES_PER_IDEAL_STEP = 50
@@ -49,7 +50,7 @@ class QueueRecorder(Sampler):
                 "deepest_queue_frames": deepest,
                 "deepest_port": port if deepest else "",
                 "queued_frames": int(sample.queue_frames.sum()),
-                "dropped_frames": int(sample.dropped_frames.sum()),
+                "dropped_frames": int(sample.dropped_frames.sum() + sample.discarded_frames.sum()),
                 "delivered_bytes": int(sample.delivered_bytes.sum()),
             }
         )
@@ -61,7 +62,7 @@ class Several(Observer):
     def __init__(self, observers: Sequence[Observer]) -> None:
         self._observers = observers
         self.interval_s = self._keenest_s()
-        self.followed = {link for each in observers for link in each.followed}
+        self.wants_paths = any(each.wants_paths for each in observers)
 
     def stage(self, text: str) -> None:
         for observer in self._observers:
@@ -71,6 +72,10 @@ class Several(Observer):
         for observer in self._observers:
             observer.sample(sample)
         self.interval_s = self._keenest_s()
+
+    def paths(self, table: PathTable) -> None:
+        for observer in self._observers:
+            observer.paths(table)
 
     def _keenest_s(self) -> float | None:
         return min((each.interval_s for each in self._observers if each.interval_s), default=None)

@@ -46,8 +46,6 @@ class ControlPlane:
         self.writes = 0
         #: Why switches refused what the controller asked.
         self.refusals: list[str] = []
-        #: Shown the frame of each packet-in, as it leaves its switch.
-        self.on_packet: Callable[[ControlPlane, bytes], None] | None = None
         #: While it is set, computing takes no time.
         self.is_free_of_cost = False
         #: The virtual time that all controllers have spent computing.
@@ -170,8 +168,6 @@ class ControlPlane:
             except P4RuntimeError as error:
                 self.refusals.append(f"{name}: {error}")
                 return
-            if self.on_packet:
-                self.on_packet(self, packet.payload)
             self._timeline.at_controller(
                 frame.arrival_ps, frame.end, self._on_packet, self.controller, name, packet
             )

@@ -15,6 +15,7 @@ from ttp_lab.scenario.endpoint_config import lanes_offered
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.sim.capture import Capture
 from ttp_lab.sim.core.records import HORIZON_PS
+from ttp_lab.sim.drops import Drops
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.network import TOO_LONG
 from ttp_lab.sim.path_records import PathRecords
@@ -64,7 +65,8 @@ class Experiment:
         self._origin_ps = self._network.now_ps
         self._earlier = self._network.read_ports()
         self._events: list[Event] = []
-        self._path_records = PathRecords(fabric.planes, observer.followed)
+        self._drops = Drops(fabric)
+        self._path_records = PathRecords(fabric, self._origin_ps, observer)
 
     def run(self) -> None:
         traffic = self._traffic
@@ -78,6 +80,7 @@ class Experiment:
             if is_stopped:
                 traffic.stop_step()
             self._steps.record(traffic.outcome(), problems, traffic.last_event_ps, is_stopped)
+        self._path_records.hand_over(1)
 
     def _reopen_links(self) -> None:
         """Once the stopped step's frames have left the fabric."""
@@ -107,22 +110,25 @@ class Experiment:
             if (total_bytes := int(sample.delivered_bytes.sum())) > delivered_bytes:
                 delivered_bytes, progress_ps = total_bytes, network.now_ps
             self._observer.sample(sample)
+            self._path_records.hand_over()
 
     def _sample(self, step: int) -> Sample:
         events = self._fabric.take_events(self._origin_ps)
         self._events += events
-        ports = self._network.read_ports()
+        ports, link_layer = self._network.read_ports(), self._fabric.link_layer
+        dropped_frames, discarded_frames = self._drops.read()
         return Sample(
             time_s=(self._network.now_ps - self._origin_ps) / PS_PER_S,
             step=step,
             delivered_bytes=self._traffic.delivered_bytes(),
             queue_frames=ports["queue_frames"].copy(),
             sent_bytes=ports["sent_bytes"] - self._earlier["sent_bytes"],
-            dropped_frames=ports["dropped_frames"] - self._earlier["dropped_frames"],
+            dropped_frames=dropped_frames,
+            discarded_frames=discarded_frames,
             round_trips=self._traffic.round_trip_counts(),
             events=events,
-            path_records=self._path_records.take(),
             faults=self._fabric.applied,
+            paused_s=link_layer.paused_s() if link_layer else None,
         )
 
     def measurements(self, setup_wall_s: float, run_wall_s: float) -> Measurements:

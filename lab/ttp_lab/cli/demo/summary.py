@@ -1,5 +1,6 @@
 """The demo's last table."""
 
+import math
 from collections.abc import Callable, Mapping
 
 from rich import box
@@ -44,7 +45,7 @@ def print_summary(out: Console, results: Mapping[str, Result]) -> None:
     for name, count in _FRAMES.items():
         table.add_row(f"  {name}", *(f"{getattr(r.measured.frames, count):,}" for r in results.values()))
     table.add_row("  moves", *(f"{result.measured.moves:,}" for result in results.values()))
-    ecmp, adaptive = (bystander_share(result) for result in results.values())
+    ecmp, adaptive = (result.labels()["bystander"].goodput_bps or math.nan for result in results.values())
     out.print("", table, "")
     out.print(
         f"Adaptive routing gave the bystanders {adaptive / ecmp:.2f} times the goodput that ECMP did.\n"

@@ -2,9 +2,6 @@
 
 const GUTTER = 64;
 const MARK_REACH = 5;
-const MARKS = { fault: "×", cable: "×", switch: "×", wiring: "×", plan: "◆", routing: "■", threshold: "▼", move: "▲" };
-const markOf = (event) => MARKS[event.kind] ?? "●";
-const isTrouble = (event) => markOf(event) === "×";
 
 /** `values(frame)` gives one number for each line. A live fabric knows only what telemetry tells. */
 function chartKinds(isLive) {
@@ -28,7 +25,7 @@ class Strip {
     this.root = element("div", { className }, element("div", { className: "plot" }, this.canvas, this.cursor));
     parent.append(this.root);
     this.canvas.onclick = (event) => seek(clamp((event.offsetX - GUTTER) / this.span, 0, 1));
-    this.canvas.onpointermove = (event) => (event.buttons ? this.canvas.onclick(event) : showTip(event, this.eventsAt(event.offsetX)));
+    this.canvas.onpointermove = (event) => (event.buttons ? this.canvas.onclick(event) : showTip(event, this.describe(event)));
     this.canvas.onpointerleave = (event) => showTip(event, null);
   }
 
@@ -38,14 +35,14 @@ class Strip {
   }
 
   xOf(step, timeS) {
-    return GUTTER + this.span * this.axis.placeOf(step, timeS);
+    return GUTTER + this.span * this.axis.placeOf({ step, timeS });
   }
 
-  eventsAt(x) {
+  describe({ offsetX: x }) {
     const near = this.run.events.filter((event) => Math.abs(this.xOf(event.step, event.time_s) - x) <= MARK_REACH);
     const lines = near.toSorted((a, b) => (a.kind === "move") - (b.kind === "move")).slice(0, 4);
     const more = near.length > lines.length ? [`and ${near.length - lines.length} more`] : [];
-    return [...lines.map((event) => `${markOf(event)} ${prose(event.text)}`), ...more].join("\n");
+    return [...lines.map((event) => `${markOf(event)} ${event.text}`), ...more].join("\n");
   }
 
   point(place) {
@@ -79,7 +76,7 @@ class Marks extends Strip {
   ticks() {
     const { axis, run } = this;
     if (axis.lengthsS.length > 1) {
-      const every = Math.ceil((110 * axis.lengthsS.length) / this.span);
+      const every = Math.ceil((120 * axis.lengthsS.length) / this.span);
       const steps = [...run.steps_s.keys()].filter((step) => step % every === 0);
       return steps.map((step) => [this.xOf(step, 0), `${stepText(step)}: ${timeText(run.steps_s[step])}`]);
     }
@@ -101,7 +98,7 @@ class Chart extends Strip {
   /** All `runs` that are shown share one scale. */
   draw(run, axis, colours, runs) {
     const context = this.begin(run, axis);
-    const inView = runs.flatMap((each) => each.frames).filter((frame) => frame.time_s >= axis.fromS);
+    const inView = runs.flatMap((each) => each.frames);
     const top = roundUp(most(inView.map((frame) => most(this.kind.values(frame)))));
     const bottom = this.canvas.clientHeight - 5;
     Object.assign(context, { fillStyle: colours.quiet, textAlign: "right" });
@@ -139,14 +136,10 @@ class Chart extends Strip {
     context.stroke();
   }
 
-  read(frame) {
+  point(place, { frame }) {
+    super.point(place);
     const values = frame ? this.kind.values(frame) : [];
-    const reading = (value, group) =>
-      this.kind.byGroup ? element("span", {}, swatch(group), `${this.run.groups[group]} ${this.kind.text(value)}`) : this.kind.text(value);
+    const reading = (value, group) => (this.kind.byGroup ? groupKey(this.run.groups[group], group, this.kind.text(value)) : this.kind.text(value));
     this.readout.replaceChildren(...values.map(reading));
   }
-}
-
-function swatch(group) {
-  return element("i", { className: "swatch", style: `background: var(--group${group})` });
 }

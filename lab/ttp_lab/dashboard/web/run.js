@@ -1,8 +1,21 @@
-// One run's data, and the time axis that runs share. docs/reference/dashboard.md describes the format.
+// One run's data. docs/reference/recordings.md describes the format.
 
-const FORMAT_VERSION = 1;
-const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-const mapOf = ([indexes, values]) => new Map(indexes.map((index, n) => [index, values[n]]));
+const FORMAT_VERSION = 2;
+const KEPT_LIVE_EVENTS = 500;
+const mapOf = ([indexes, values] = [[], []]) => new Map(indexes.map((index, n) => [index, values[n]]));
+
+function bytesOf(base64) {
+  const text = atob(base64);
+  return new Uint8Array(text.length).map((_, n) => text.charCodeAt(n));
+}
+
+/** Of a table that `frames.packed` wrote. */
+function rowsOf(table) {
+  if (!table) return [];
+  const cells = new { int32: Int32Array, float64: Float64Array }[table.type](bytesOf(table.cells).buffer);
+  const [length, width = 1] = table.shape;
+  return Array.from({ length }, (_, row) => cells.subarray(row * width, (row + 1) * width));
+}
 
 async function unpack(text) {
   const stream = new Blob([bytesOf(text)]).stream().pipeThrough(new DecompressionStream("gzip"));
@@ -14,43 +27,66 @@ async function unpack(text) {
 class Run {
   frames = [];
   events = [];
+  reports = new Reports();
 
-  constructor({ frames = [], events = [], ...rest }) {
-    this.setTables(rest);
-    this.add(frames, events);
+  /** With no data it is a live run, which `extend` fills. */
+  constructor({ frames = [], events = [], reports, report_times_s, flows, flow_figures, ...tables } = {}) {
+    this.setTables(tables);
+    this.isLive = !this.steps_s;
+    this.addFrames(frames);
+    this.addEvents(events.map((event, id) => ({ ...event, id })));
+    const timesS = rowsOf(report_times_s);
+    rowsOf(reports).forEach((row, n) => this.reports.add(this.links[row[0]].name, new Report(row[1], row[2], timesS[n][0], row.subarray(3))));
+    const figures = rowsOf(flow_figures);
+    this.flows = rowsOf(flows).map(([step, link, label], n) => {
+      const [sizeBytes, startS, endS, slowdown] = figures[n];
+      return { step, link: this.links[link], label: this.flow_labels[label], sizeBytes, startS, endS, slowdown };
+    });
+    this.flowsByStep = Map.groupBy(this.flows, (flow) => flow.step);
   }
 
-  setTables({ cables = [], links = [], ...rest }) {
-    Object.assign(this, { hosts: [], switches: [], groups: [] }, rest);
-    this.cables = cables.map(([a, aPort, b, bPort, rateBps, bufferFrames]) => ({ a, aPort, b, bPort, rateBps, bufferFrames }));
-    this.links = links.map(([src, dst, vc, group, job]) => ({ src, dst, group, job, name: `${src} → ${dst} (VC ${vc})` }));
-    this.cableBetween = new Map(this.cables.map(({ a, b }, cable) => [`${a} ${b}`, cable]));
-    this.layout = layOut(this);
+  setTables({ hosts, switches, cables, servers, links = [], groups = [], ...rest }) {
+    Object.assign(this, rest, { groups, graph: new Graph({ hosts, switches, cables, servers }) });
+    this.links = links.map(([src, dst, vc, group, job], number) => ({ number, src, dst, group, job, name: `${src} → ${dst} (VC ${vc})` }));
+    this.linksNamed = Map.groupBy(this.links, (link) => link.name);
   }
 
-  /** A frame names only the paths that were reported in it. Here each gets all that are known, and its step's lanes. */
-  add(frames, events) {
+  addFrames(frames) {
     for (const frame of frames) {
-      const earlier = this.frames.at(-1);
-      const [paths, lanes] = [[...(earlier?.paths ?? [])], [...(earlier?.lanes ?? [])]];
-      for (const [link, path] of Object.entries(frame.paths)) {
-        const seen = frame.lanes?.[link];
-        const kept = this.steps_s && lanes[link]?.step === frame.step ? lanes[link].paths : null;
-        paths[link] = path;
-        lanes[link] = (seen || kept) && { step: frame.step, paths: { ...kept, ...seen } };
-      }
+      for (const [link, lane, timeS, ...cells] of frame.reports ?? []) this.reports.add(this.links[link].name, new Report(lane, 0, timeS, cells));
       this.frames.push({
         ...frame,
-        paths,
-        lanes,
+        timeS: frame.time_s,
         load: bytesOf(frame.load),
         linkLoad: bytesOf(frame.link_load),
+        paused: bytesOf(frame.paused ?? ""),
         queues: mapOf(frame.queue_frames),
         drops: mapOf(frame.dropped_frames),
+        discards: new Map([...mapOf(frame.discarded_frames)].map(([number, frames]) => [this.graph.switches[number], frames])),
         deepest: most(frame.queue_frames[1]),
       });
     }
-    this.events.push(...events);
+  }
+
+  /** An event that is told again, with more detail, takes the place of the first telling. */
+  addEvents(events) {
+    const known = new Map(this.events.map((event) => [event.id, event]));
+    for (const event of events) {
+      const text = prose(event.text);
+      known.set(event.id, { cables: [], ...event, text, timeS: event.time_s, link: text.match(/^\S+ → \S+ \(VC \d+\)/)?.[0] });
+    }
+    this.events = [...known.values()].sort((one, other) => one.step - other.step || one.timeS - other.timeS);
+  }
+
+  /** By a live controller's news. */
+  extend({ tables, frames, events, kept_frames }) {
+    if (tables) this.setTables(tables);
+    this.addFrames(frames);
+    this.addEvents(events);
+    this.frames = this.frames.slice(-kept_frames);
+    const oldestS = this.frames.length ? this.frames[0].timeS - this.frames[0].span_s : -Infinity;
+    this.reports.forgetBefore(oldestS);
+    this.events = this.events.slice(-KEPT_LIVE_EVENTS);
   }
 
   /** Whether it has the same kinds of traffic, so that the two can be compared. */
@@ -58,94 +94,8 @@ class Run {
     return String(this.groups) === String(other.groups);
   }
 
-  /** The frame that covers this moment, or null once the step is over. */
-  frameAt({ step, timeS }) {
-    if (this.steps_s && !(timeS <= this.steps_s[step])) return null;
-    const later = this.frames.find((frame) => frame.step > step || (frame.step === step && frame.time_s >= timeS));
-    return later ?? this.frames.at(-1) ?? null;
-  }
-
-  /** By direction, in this step so far; live, in the last few seconds. */
-  dropsUpTo({ step, timeS }) {
-    const totals = new Map();
-    const fromS = this.steps_s ? -Infinity : timeS - LIVE_DROPS_S;
-    for (const frame of this.frames) {
-      if (frame.step !== step || frame.time_s < fromS || frame.time_s - frame.span_s > timeS) continue;
-      for (const [direction, frames] of frame.drops) totals.set(direction, (totals.get(direction) ?? 0) + frames);
-    }
-    return totals;
-  }
-
-  /** The sending node, then the receiving one. */
-  endsOf(direction) {
-    const { a, b } = this.cables[direction >> 1];
-    return direction & 1 ? [b, a] : [a, b];
-  }
-
-  directionName(direction) {
-    return this.endsOf(direction).join(" → ");
-  }
-
-  hopsOf(link, frame) {
-    return this.hopsOn(frame.paths[link] ?? []);
-  }
-
-  /** The number and hops of each lane that was seen. None for a TTP link with one path. */
-  lanesOf(link, frame) {
-    return Object.entries(frame.lanes[link]?.paths ?? {}).map(([lane, path]) => ({ lane, hops: this.hopsOn(path) }));
-  }
-
-  hopsOn(path) {
-    const hop = (n) => ({ direction: path[3 * n], latencyS: path[3 * n + 1] / 1e6, queueFrames: path[3 * n + 2] });
-    return Array.from({ length: path.length / 3 }, (_, n) => hop(n));
-  }
-
-  /** Of its path, or of all its lanes that were seen. With the sender's own cable, which no report tells of. */
-  directionsOf(link, frame) {
-    const hops = [...this.hopsOf(link, frame), ...this.lanesOf(link, frame).flatMap((lane) => lane.hops)];
-    const directions = [...new Set(hops.map((hop) => hop.direction))];
-    const first = directions.length ? this.cableBetween.get(`${this.links[link].src} ${this.endsOf(directions[0])[0]}`) : undefined;
-    return first === undefined ? directions : [2 * first, ...directions];
-  }
-
-  /** The TTP links that are sending on a cable, either way. */
-  linksOn(cable, frame) {
-    const crosses = (link) => this.directionsOf(link, frame).some((direction) => direction >> 1 === cable);
-    return [...this.links.keys()].filter((link) => frame.linkLoad[link] && crosses(link));
-  }
-
-  /** Live, a TTP link has a row for each group that it has been in. */
-  linkNamed(name, frame) {
-    const rows = [...this.links.keys()].filter((link) => this.links[link].name === name);
-    return rows.find((link) => frame?.linkLoad[link]) ?? rows.at(-1) ?? null;
-  }
-}
-
-const LIVE_DROPS_S = 3;
-const MOST_STEPS_APART = 24;
-
-/** Places from 0 to 1. Pauses are cut to a gap, and each step is as wide as its slowest run. */
-class Axis {
-  constructor(lengthsS, fromS = 0) {
-    this.lengthsS = lengthsS;
-    this.fromS = fromS;
-    this.gapS = lengthsS.length > MOST_STEPS_APART ? 0 : (0.05 * sum(lengthsS)) / lengthsS.length;
-    this.startsS = [0];
-    for (const lengthS of lengthsS) this.startsS.push(this.startsS.at(-1) + lengthS + this.gapS);
-    this.totalS = this.startsS.pop() - this.gapS || 1;
-  }
-
-  static ofRuns(runs) {
-    const steps = Math.max(1, most(runs.map((run) => run.steps_s.length)));
-    return new Axis(Array.from({ length: steps }, (_, step) => most(runs.map((run) => run.steps_s[step]))));
-  }
-
-  placeOf(step, timeS) {
-    return (this.startsS[step] + Math.min(timeS - this.fromS, this.lengthsS[step] + this.gapS / 2)) / this.totalS;
-  }
-
-  momentAt(place) {
-    const step = Math.max(0, this.startsS.findLastIndex((startS) => startS <= place * this.totalS));
-    return { step, timeS: this.fromS + clamp(place * this.totalS - this.startsS[step], 0, this.lengthsS[step]) };
+  /** Of the time before a moment, without the pauses between steps. */
+  busyS({ step, timeS }) {
+    return this.isLive ? timeS : sum(this.steps_s.slice(0, step)) + Math.min(timeS, this.steps_s[step] ?? 0);
   }
 }

@@ -46,6 +46,14 @@ def dashboard_line(url: str, plane: int, planes: int) -> str:
     return f"dashboard: {url}" if planes == 1 else f"dashboard of plane {plane}: {url}"
 
 
+def token_line(outlets: Outlets) -> str:
+    if outlets.token:
+        return "controls: a token is in force; add #token= and the token to the dashboard's address"
+    return (
+        "controls: no token is in force, so any program that reaches the port can use them; see --token-file"
+    )
+
+
 def new_socket(folder: Path, plane: int) -> Path:
     """A plane may have several controllers, of which all but one stand by."""
     return folder / f"controller-{plane}-{secrets.token_hex(3)}.sock"

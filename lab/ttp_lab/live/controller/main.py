@@ -7,9 +7,10 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import finsy
 from aiohttp.web import RouteDef
@@ -27,7 +28,7 @@ from ttp_lab.live.system.state import OWNER_SOCKET
 from ttp_lab.observe import ports, serving
 from ttp_lab.observe.api import Api, until
 from ttp_lab.observe.client import Client
-from ttp_lab.results.readings import path_records_of
+from ttp_lab.observe.outlets import Outlets
 
 SETTLING_S = 5.0
 
@@ -67,14 +68,16 @@ class Service:
             routing=view.options.routing,
         )
 
-    def news(self, since_ns: int) -> News:
+    def news(self, since_ns: int, with_paths: bool) -> News:
         now_ns = time.monotonic_ns()
         view = self._controller.view
         decisions = [decision for decision in view.decisions if decision.time_ns > since_ns]
-        seen = [link for link in view.traffic.sending.values() if link.seen_ns > since_ns]
-        path_records = [each for link in seen for each in path_records_of(self._controller, link)]
-        queues, drops = ports.queue_frames(view, now_ns), ports.dropped_frames(view)
-        return News(decisions, list(queues.items()), list(drops.items()), path_records, now_ns)
+        path_records = self._api.ledger.path_records(since_ns) if with_paths else []
+        queues, drops = (
+            list(ports.queue_frames(view, now_ns).items()),
+            list(ports.dropped_frames(view).items()),
+        )
+        return News(decisions, queues, drops, ports.trimmed_frames(view), path_records, now_ns)
 
 
 async def serve(
@@ -88,22 +91,35 @@ async def serve(
     logging.getLogger("ttp_controller").setLevel(logging.INFO)
     logging.getLogger("finsy").setLevel(logging.CRITICAL)  # the transport reports what matters
     transports = [Transport(Controller(p.switches, ttp_p4.load(p.program), p.options), tls) for p in plans]
-    apis = [Api(transport) for transport in transports]
+    apis = [Api(transport, Client(folder / OWNER_SOCKET) if folder else None) for transport in transports]
     async with contextlib.AsyncExitStack() as stack:
         for plane, (plan, api) in enumerate(zip(plans, apis, strict=True), 1):
             if plan.outlets.collector:
                 stack.enter_context(api.ledger.forwarding(plan.outlets.collector))
             if plan.outlets.dashboard:
-                from ttp_lab.dashboard.server import Server  # a run's own controller need not load it
-
-                server = Server(api, Client(folder / OWNER_SOCKET) if folder else None, apis)
-                api.url = await stack.enter_async_context(server.serving(plan.outlets.dashboard))
+                port_file = folder / f"dashboard-{plane}.port" if folder else None
+                api.url = await stack.enter_async_context(_dashboard(api, apis, plan.outlets, port_file))
                 logging.getLogger("ttp_controller").info(dashboard_line(api.url, plane, len(plans)))
         if folder:
             for plane, api in enumerate(apis, 1):
                 routes = [*api.routes(), *Service(api).routes()]
                 await stack.enter_async_context(serving.on_socket(new_socket(folder, plane), routes))
         await asyncio.gather(*(transport.run() for transport in transports))
+
+
+@contextlib.asynccontextmanager
+async def _dashboard(
+    api: Api, planes: Sequence[Api], outlets: Outlets, port_file: Path | None
+) -> AsyncIterator[str]:
+    """The file keeps the port that the fabric's first controller got, so that open pages find the next."""
+    from ttp_lab.dashboard.server import Server  # a run's own controller need not load it
+
+    if earlier := port_file and port_file.exists() and port_file.read_text():
+        outlets = outlets.preferring(int(earlier))
+    async with Server(api, outlets.token, planes).serving(outlets.dashboard) as url:
+        if port_file and not earlier:
+            port_file.write_text(str(urlsplit(url).port))
+        yield url
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from ttp_controller.decisions import Decision
 from ttp_lab.errors import NoAnswerError
 from ttp_lab.live.controller.control import PROBE_S, in_charge
 from ttp_lab.live.system.state import Claim
-from ttp_lab.results.measurements import PathRecord
+from ttp_lab.results.path_records import PathRecord
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class News:
     decisions: list[Decision] = field(default_factory=list)
     queue_frames: list[tuple[End, int]] = field(default_factory=list)
     dropped_frames: list[tuple[End, int]] = field(default_factory=list)
+    trimmed_frames: dict[str, int] = field(default_factory=dict)
     path_records: list[PathRecord] = field(default_factory=list)
     #: When it was gathered.
     time_ns: int = 0
@@ -27,9 +28,10 @@ class News:
 _NEWS = TypeAdapter(News)
 
 
-def news_of(claim: Claim, plane: int, since_ns: int) -> News:
+def news_of(claim: Claim, plane: int, since_ns: int, with_paths: bool) -> News:
     """No news while there is no controller."""
     try:
-        return _NEWS.validate_python(in_charge(claim, plane, PROBE_S).query("news", since_ns=since_ns))
+        news = in_charge(claim, plane, PROBE_S).query("news", since_ns=since_ns, with_paths=with_paths)
+        return _NEWS.validate_python(news)
     except NoAnswerError:
         return News()

@@ -1,20 +1,25 @@
 """What faults do to a live fabric."""
 
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ttp_input.errors import InputError
 from ttp_lab import fault_state
+from ttp_lab.dashboard.cable_faults import FaultHistory, kind_of
 from ttp_lab.errors import LiveError, NoAnswerError
 from ttp_lab.fault_state import CableState
-from ttp_lab.faults import Drain, Fault, FaultKind
+from ttp_lab.faults import Drain, Fault, FaultKind, describe_fault
 from ttp_lab.flows import Ints
 from ttp_lab.live.controller import control
 from ttp_lab.live.controller.control import ControllerProcess
 from ttp_lab.live.network.cables import CableEnd
 from ttp_lab.live.network.layout import Layout
 from ttp_lab.live.switches.plan import QueueLimit, Switches
+from ttp_lab.observe.injected import Broken, Injected, Injection
+
+KEPT_INJECTIONS = 32
 
 
 class Injector(fault_state.Injector):
@@ -25,11 +30,30 @@ class Injector(fault_state.Injector):
         self._layout, self._switches, self._controller = layout, switches, controller
         self._deaths: list[str] = []
         self._lock = threading.Lock()
+        self._history = FaultHistory(layout.topology)
+        #: For the dashboard and `status`.
+        self.injected = Injected()
 
     def apply(self, fault: Fault) -> Fault:
         self.deaths()
         with self._lock:
-            return super().apply(fault)
+            return self._applied(fault)
+
+    def _applied(self, fault: Fault) -> Fault:
+        time_ns, topology = time.monotonic_ns(), self._layout.topology
+        fault = super().apply(fault)
+        changed = [topology.cables[index] for index in self._history.add(time_ns / 1e9, fault)]
+        ends = [(cable.b, cable.b_port) for cable in changed]
+        injection = Injection(time_ns, kind_of(fault), describe_fault(fault, topology), ends)
+        # The controller itself knows what is drained.
+        states = [
+            (topology.cables[index], word)
+            for index, word in self._history.states.items()
+            if word != "drained"
+        ]
+        broken = [Broken((cable.a, cable.a_port), (cable.b, cable.b_port), word) for cable, word in states]
+        self.injected = Injected(broken, [*self.injected.log, injection][-KEPT_INJECTIONS:])
+        return fault
 
     def deaths(self) -> list[str]:
         """All so far. A program that crashed or was killed counts as stopped, and can be started again."""
@@ -39,7 +63,7 @@ class Injector(fault_state.Injector):
                     if child.name not in self._layout.switches:  # it served all switches
                         raise LiveError(death)
                     self._deaths.append(death)
-                    super().apply(Fault(FaultKind.SWITCH_STOP, 0, node=child.name))
+                    self._applied(Fault(FaultKind.SWITCH_STOP, 0, node=child.name))
             if self._controller.child and (death := self._controller.child.death()):
                 self._deaths.append(death)
                 self._controller.kill()

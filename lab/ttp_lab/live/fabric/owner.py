@@ -23,6 +23,7 @@ from ttp_lab.live.switches.plan import LiveTarget, Switches
 from ttp_lab.live.system.children import START_TIMEOUT_S, Child
 from ttp_lab.live.system.state import STAYS_UP_FILE
 from ttp_lab.observe import serving
+from ttp_lab.observe.injected import Injected
 from ttp_lab.observe.outlets import Outlets
 from ttp_lab.scenario.controller_config import check_program
 from ttp_lab.scenario.model import Scenario
@@ -44,7 +45,7 @@ class Owner(Running):
 
     def routes(self) -> list[RouteDef]:
         """What other processes may ask of it."""
-        queries: list[serving.Function] = [self.describe, self.planes, self.pids, self.deaths]
+        queries: list[serving.Function] = [self.describe, self.planes, self.pids, self.deaths, self.faults]
         return serving.routes(queries, [self.apply, self.start_counting, self.cable, self.incast])
 
     def describe(self) -> Running:
@@ -77,6 +78,9 @@ class Owner(Running):
 
     def deaths(self) -> list[str]:
         return self.injector.deaths()
+
+    def faults(self) -> Injected:
+        return self.injector.injected
 
     def children(self) -> list[Child]:
         return [*self.switches.children(), *filter(None, [self.controller.child])]

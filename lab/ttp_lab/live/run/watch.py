@@ -14,6 +14,7 @@ from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.run.traffic import Step
 from ttp_lab.live.system import processor
 from ttp_lab.results.measurements import Event, Observer, Sample
+from ttp_lab.results.path_records import path_table
 from ttp_lab.results.readings import event_of
 
 # How often to look, if the observer doesn't ask for samples.
@@ -35,6 +36,9 @@ class Watch:
         self.faults: tuple[Fault, ...] = ()
         self._decided_ns = dict.fromkeys(fabric.layout.topology.planes, time.monotonic_ns())
         self._earlier_bytes = fabric.layout.sent_bytes()
+        self._earlier_drops = self._drops = self._drops_in(
+            self._take_news() if observer.interval_s else News()
+        )
 
     def note(self, fault: Fault) -> None:
         text = describe_fault(fault, self._fabric.layout.topology)
@@ -62,12 +66,13 @@ class Watch:
         """Of all planes."""
         whole = News()
         for plane, since_ns in self._decided_ns.items():
-            news = news_of(self._fabric.layout.claim, plane, since_ns)
+            news = news_of(self._fabric.layout.claim, plane, since_ns, self._observer.wants_paths)
             self._decided_ns[plane] = max(since_ns, news.time_ns)
             whole.decisions.extend(news.decisions)
             whole.path_records.extend(news.path_records)
             whole.queue_frames.extend(news.queue_frames)
             whole.dropped_frames.extend(news.dropped_frames)
+            whole.trimmed_frames.update(news.trimmed_frames)
         return whole
 
     async def _look(self, number: int, step: Step) -> None:
@@ -76,20 +81,29 @@ class Watch:
         self.events += [event_of(decision, self.origin_s * 1e9) for decision in news.decisions]
         if self._observer.interval_s is None:
             return
+        self._observer.paths(path_table(news.path_records, layout.topology, self.origin_s))
+        # The controller's counts are the least that can have been dropped, and it may be away.
+        self._drops = [*map(np.maximum, self._drops, self._drops_in(news))]
+        dropped_frames, discarded_frames = map(np.subtract, self._drops, self._earlier_drops)
         sample = Sample(
             time_s=time.monotonic() - self.origin_s,
             step=number,
             delivered_bytes=step.delivered_bytes(),
             queue_frames=self._by_cable(dict(news.queue_frames)),
             sent_bytes=layout.sent_bytes() - self._earlier_bytes,
-            dropped_frames=self._by_cable(dict(news.dropped_frames)),
+            dropped_frames=dropped_frames,
+            discarded_frames=discarded_frames,
             round_trips=np.stack([histogram.counts for histogram in step.round_trips().values()]),
             events=self.events[self._events_shown :],
-            path_records=[each for each in news.path_records if each.link in self._observer.followed],
             faults=self.faults,
         )
         self._events_shown = len(self.events)
         self._observer.sample(sample)
+
+    def _drops_in(self, news: News) -> list[Ints]:
+        """At each port, and in each switch."""
+        trimmed = [news.trimmed_frames.get(switch, 0) for switch in self._fabric.layout.topology.switches]
+        return [self._by_cable(dict(news.dropped_frames)), np.array(trimmed, np.int64)]
 
     def _by_cable(self, by_end: dict[End, int]) -> Ints:
         ends = self._fabric.layout.ends
