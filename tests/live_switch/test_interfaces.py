@@ -142,6 +142,15 @@ def test_a_port_sends_no_faster_than_its_rate_and_drops_past_its_depth(lab, tmp_
         assert (stats.depth_frames, stats.sent_bytes) == (0, stats.sent_frames * 976)
 
 
+def test_a_frame_arrives_when_its_last_bit_has_left(lab, tmp_path):
+    with lab.switch(tmp_path, discipline="wire") as (switch, _):
+        switch.set_port(2, rate=5 * (976 + 24) * 8, depth=20)
+        began = time.monotonic()
+        lab.send(1, frame(dst=2, payload=bytes(962)))
+        lab.receive(2)
+        assert time.monotonic() - began > 0.19
+
+
 def test_packet_in_and_packet_out_reach_the_cables(lab, tmp_path):
     with lab.switch(tmp_path, capture_folder=tmp_path) as (_, client):
         client.write([insert(entry("prefixes", m.lpm(9), action=m.call("punt", 4)))])

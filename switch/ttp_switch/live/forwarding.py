@@ -14,6 +14,8 @@ from ttp_switch.records import NEVER, PORT_COUNT, switch_at
 MAX_FRAME_BYTES = 16384
 MAX_INTERFACES = 4096
 _ARRIVALS_PER_ROUND = 64
+#: A frame reaches the next hop when its last bit has left. A shorter wait than this is not worth a sleep.
+_LEAST_HOLD_PS = 100 * 10**6
 _LONGEST_SLEEP_NS = 3600 * 10**9
 
 
@@ -29,6 +31,8 @@ class LivePort(Record):
     capture_in: int
     capture_out: int
     input: int
+    leaving: int  # the frame that is on its way out, until `left_ps`
+    left_ps: int
 
 
 class NodeRecord(Record):
@@ -210,6 +214,9 @@ def _serve_waiting(loop: Loop) -> None:
         if node.switch:
             _serve(loop, port, node.switch)
             _serve_woken(loop, node)
+        elif port.leaving:
+            frames.give(port.leaving)
+            port.leaving = 0
 
 
 @kernel
@@ -227,10 +234,15 @@ def _serve_woken(loop: Loop, node: NodeRecord) -> None:
 def _serve(loop: Loop, port: LivePort, switch: int) -> None:
     """Send what is due from one port, and note when more will be."""
     while True:
-        due_ps = queues.ready_ps(switch, port.number)
+        due_ps = port.left_ps if port.leaving else queues.ready_ps(switch, port.number)
         if due_ps > loop.now_ps or (port.link.interface != 0 and wire_at(loop.wire).batched == MAX_BATCH):
             break
-        frame = datapath.dequeue(switch, port.number, loop.now_ps)
+        frame, port.leaving = port.leaving, 0
+        if not frame:
+            frame = datapath.dequeue(switch, port.number, loop.now_ps)
+            port.left_ps = queues.free_ps(switch, port.number)
+            if port.left_ps > loop.now_ps + _LEAST_HOLD_PS and not switch_at(switch).counts_packets:
+                frame, port.leaving = 0, frame
         if frame:
             _emit(loop, port, frame)
     if due_ps != NEVER:
