@@ -89,6 +89,7 @@ class Port:
         self.record: Any = array[0]
         self.driver = driver
         self._mutex, self._depth = address_of(array["mutex"]), 0
+        self._has_work = False
 
     def __enter__(self) -> None:
         if self._depth == 0:
@@ -99,13 +100,15 @@ class Port:
         self._depth -= 1
         if self._depth == 0:
             libc.unlock_from_python(self._mutex)
+            if self._has_work:  # any sooner, the pump would wake only to wait for the mutex
+                self._has_work = False
+                self.driver.wake()
 
     def call(self, call: Call, target: int, *arguments: int) -> int:
         """Make a call whose last argument is the time, and have the pump do what follows from it."""
         with self:
-            result = invoke(call, target, *arguments, self.driver.now_ps())
-        self.driver.wake()
-        return result
+            self._has_work = True
+            return invoke(call, target, *arguments, self.driver.now_ps())
 
 
 @functools.cache
