@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 #: For closing the links. All that calls sent has arrived by then.
 _LEAVING_S = 2.0
+#: Ahead of computation, since all other ranks wait while a message lies unread.
+_NICENESS = -10
 
 
 class Node:
@@ -93,6 +95,8 @@ class Node:
                 self._close("")
 
     async def _start(self, ranks: int, stack: contextlib.ExitStack) -> Peers:
+        with contextlib.suppress(PermissionError):  # for this thread, and the pump that it starts
+            os.setpriority(os.PRIO_PROCESS, 0, min(os.getpriority(os.PRIO_PROCESS, 0), _NICENESS))
         adapter, self._reach = interfaces.open_adapter(ranks, stack)
         await self._running.enter_async_context(adapter)
         return Peers(adapter)

@@ -3,10 +3,13 @@
 import contextlib
 import json
 import os
+import statistics
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -17,6 +20,7 @@ from ttpoe.variables import RECORD, TRACE_NAME
 #: Of one iteration. A program that never steps an optimizer would otherwise fill the memory.
 _MOST_NODES = 1_000_000
 _MOST_SHAPES = 16
+_KEPT_ITERATIONS = 32
 
 
 def from_environment(rank: int, is_shared: bool) -> "Recorder | None":
@@ -31,9 +35,11 @@ class _Shape:
     """Iterations that made the same calls in the same order."""
 
     latest: list[Node]
-    total_us: list[int]
     count: int = 0
-    wall_s: float = 0.0
+    #: The number of each one's step, its time, and its nodes' durations.
+    recent: deque[tuple[int, int, Sequence[int]]] = field(
+        default_factory=lambda: deque(maxlen=_KEPT_ITERATIONS)
+    )
 
 
 class Recorder:
@@ -74,14 +80,15 @@ class Recorder:
             return node
 
     @contextlib.contextmanager
-    def waiting(self, node: Node) -> Iterator[None]:
+    def waiting(self, node: Node, end_ns: Callable[[], int]) -> Iterator[None]:
+        """`end_ns` gives the time at which the call ended. Waking up after that is computation."""
         if threading.get_ident() != self._thread:
             yield
             return
         with self._lock:
             self._end_computation()
         yield
-        self._since_ns = self._now_ns()
+        self._since_ns = max(self._since_ns, end_ns()) if self._statistics is None else self._now_ns()
         if node.id <= len(self._nodes) and self._nodes[node.id - 1] is node:
             self._before.append(node.id)
 
@@ -96,9 +103,10 @@ class Recorder:
             {"pg_name": name, "ranks": ranks, "group_size": len(ranks)}
             for name, ranks in self._groups.items()
         ]
+        steps, times_us, durations_us = zip(*shape.recent, strict=True)
         facts: dict[str, Value] = {
-            "iterations": shape.count,
-            "iteration_s": shape.wall_s / shape.count,
+            "steps": steps,
+            "times_us": times_us,
             "is_cut_short": len(shape.latest) == _MOST_NODES,
         }
         # The name and the form of the text are those of PyTorch's own traces.
@@ -109,9 +117,14 @@ class Recorder:
             attributes=facts,
             inputs=f"['{json.dumps(groups)}']",
         )
-        means_us = (round(total_us / shape.count) for total_us in shape.total_us)
         timed = (
-            node._replace(duration_us=mean_us) for node, mean_us in zip(shape.latest, means_us, strict=True)
+            node._replace(
+                duration_us=round(statistics.fmean(each_us)),
+                attributes={**node.attributes, "durations_us": each_us},
+            )
+            if node.type == NodeType.COMP
+            else node
+            for node, each_us in zip(shape.latest, zip(*durations_us, strict=True), strict=True)
         )
         write_trace(self._path, [about, *timed])
 
@@ -142,15 +155,13 @@ class Recorder:
         self._end_computation()
         nodes = self._nodes
         key = tuple((node.name, node.attributes.get("pg_name"), *node.data_deps) for node in nodes)
-        shape = self._shapes.pop(key, None) or _Shape(nodes, [0] * len(nodes))
+        shape = self._shapes.pop(key, None) or _Shape(nodes)
         if len(self._shapes) == _MOST_SHAPES:
             del self._shapes[min(self._shapes, key=lambda each: self._shapes[each].count)]
         self._shapes[key] = shape
         shape.latest, shape.count = nodes, shape.count + 1
-        shape.wall_s += time.monotonic() - self._start_s
-        shape.total_us = [
-            total_us + node.duration_us for total_us, node in zip(shape.total_us, nodes, strict=True)
-        ]
+        time_us = round(1e6 * (time.monotonic() - self._start_s))
+        shape.recent.append((self._steps, time_us, array("q", (node.duration_us for node in nodes))))
 
     def _on_step(self, optimizer: int) -> None:
         """The first iteration includes starting up, so it counts only if it stays the only one."""

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -30,11 +31,13 @@ class Work(distributed.Work):  # type: ignore[misc]
     def __init__(self, results: list[torch.Tensor], timeout_s: float | None) -> None:
         """`timeout_s` is for a `wait` that names none."""
         super().__init__()
-        self.source = -1
+        self.source, self._end_ns = -1, 0
         self.on_timeout: Callable[[float], object] = lambda _: None
         self.on_interrupt: Callable[[], object] = lambda: None
         #: A recording has this entered for each wait.
-        self.waiting: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        self.waiting: Callable[[Callable[[], int]], contextlib.AbstractContextManager[object]] = (
+            contextlib.nullcontext
+        )
         self._results, self._timeout_s, self._failure = results, timeout_s, ""
         self._ended, self._lock = threading.Event(), threading.Lock()
         self._futures: list[torch.futures.Future] = []
@@ -43,7 +46,7 @@ class Work(distributed.Work):  # type: ignore[misc]
     def end(self, failure: str) -> None:
         """For the event loop."""
         with self._lock:
-            self._failure = failure
+            self._failure, self._end_ns = failure, time.monotonic_ns()
             self._ended.set()
             futures, self._futures = self._futures, []
         self.on_timeout, self.on_interrupt = lambda _: None, lambda: None
@@ -54,7 +57,7 @@ class Work(distributed.Work):  # type: ignore[misc]
     def wait(self, timeout: timedelta | None = None) -> bool:
         timeout_s = timeout.total_seconds() if timeout else self._timeout_s
         try:
-            with self.waiting():
+            with self.waiting(lambda: self._end_ns):
                 if not self._ended.wait(timeout_s):
                     self.on_timeout(timeout_s or 0)
                     self._ended.wait()
@@ -98,7 +101,7 @@ class Work(distributed.Work):  # type: ignore[misc]
     source_rank = _source_rank
 
     def _settle(self) -> None:
-        with self.waiting():
+        with self.waiting(lambda: self._end_ns):
             self._ended.wait()
 
     def _resolve(self, future: torch.futures.Future) -> None:

@@ -24,6 +24,7 @@ from ttp_lab.cli import (
     doctor,
     execute,
     fault,
+    launch,
     perf,
     ptf,
     run,
@@ -51,6 +52,7 @@ app.command()(compare.compare)
 app.command()(sweep.sweep)
 app.command()(build.build)
 app.command()(decode.decode)
+app.command(context_settings=launch.SETTINGS)(launch.launch)
 app.command()(up.up)
 app.command()(controller.controller)
 app.command()(status.status)

@@ -167,9 +167,14 @@ def _topology(table: Table, workloads: Sequence[Workload], seed: int, changes: M
 def _default_topology(workloads: Sequence[Workload]) -> str:
     """Jobs that name no hosts each get their own."""
     apart = sum(part.least_hosts for part in workloads if part.is_job and "hosts" not in part.values)
-    hosts, k = max([apart, *(part.least_hosts for part in workloads)]), 4
+    hosts = max([apart, *(part.least_hosts for part in workloads)])
     if any(part.kind == "training" for part in workloads):
         return f"rail:servers={max(-(-hosts // GPUS_A_SERVER), 2)},gpus={GPUS_A_SERVER},rate=400G"
+    return usual_topology(hosts)
+
+
+def usual_topology(hosts: int) -> str:
+    k = 4
     while k**3 // 4 < hosts:
         k += 2
     return f"fat-tree:k={k}"

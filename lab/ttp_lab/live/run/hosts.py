@@ -70,11 +70,15 @@ async def running(
         yield Hosts(endpoints)
 
 
+def of_planes(topology: Topology, host: str, common: Settings) -> list[Settings]:
+    cables = [topology.cables[topology.ports[host][plane].cable] for plane in topology.planes]
+    return [replace(common, rate_bps=cable.rate_bps) for cable in cables]
+
+
 def _endpoint(layout: Layout, host: str, common: Settings) -> Endpoint | Bond:
     topology = layout.topology
     sockets = [_socket(layout.end(host, plane)) for plane in topology.planes]
-    cables = [topology.cables[topology.ports[host][plane].cable] for plane in topology.planes]
-    each = [replace(common, rate_bps=cable.rate_bps) for cable in cables]
+    each = of_planes(topology, host, common)
     return Bond(sockets, each) if len(sockets) > 1 else Endpoint(sockets[0], each[0])
 
 

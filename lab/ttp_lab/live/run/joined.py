@@ -10,7 +10,7 @@ import numpy as np
 from ttp_controller.config import Options
 from ttp_input.errors import InputError
 from ttp_lab.faults import REPAIRS
-from ttp_lab.flows import Flows
+from ttp_lab.flows import Flows, Ints
 from ttp_lab.live.controller import control
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.run import measure
@@ -18,21 +18,38 @@ from ttp_lab.results.measurements import Observer
 from ttp_lab.results.result import Result
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario, check_length
-from ttp_lab.scenario.prepare import prepare_described, read_workload
+from ttp_lab.scenario.prepare import prepare_described, prepare_idle, read_workload
 
 
 def prepare(fabric: Running, workload: str, options: Mapping[str, object]) -> Scenario:
     """The fabric's topology and target hold, whatever a scenario file says."""
+    scenario = prepare_described(read_workload(workload), dict(**options, **_fixed(fabric)))
+    _check_payload(fabric, scenario)
+    _check_tenants(fabric, scenario.flows)
+    return replace(scenario, settings={**scenario.settings, "topology": fabric.layout.topology.name})
+
+
+def prepare_settings(fabric: Running, options: Mapping[str, object]) -> Scenario:
+    """For a program that brings its own traffic. It has the routing that the fabric has now."""
+    scenario = prepare_idle(None, "", dict(**options, **_fixed(fabric)), lambda topology, _: topology)
+    _check_payload(fabric, scenario)
+    routing = control.progress(fabric.layout.claim).routing or fabric.control_plans[0].options.routing
+    payload_bytes = scenario.payload_bytes if "payload" in options else fabric.layout.topology.payload_bytes
+    return replace(scenario, routing=routing, payload_bytes=payload_bytes)
+
+
+def _fixed(fabric: Running) -> dict[str, object]:
     layout = fabric.layout
-    fixed = {"topology": layout.topology, "target": layout.target, "counting": layout.counting}
-    scenario = prepare_described(read_workload(workload), dict(**options, **fixed))
+    return {"topology": layout.topology, "target": layout.target, "counting": layout.counting}
+
+
+def _check_payload(fabric: Running, scenario: Scenario) -> None:
+    layout = fabric.layout
     if scenario.payload_bytes > layout.topology.payload_bytes:
         raise InputError(
             f"this fabric carries payloads of up to {layout.topology.payload_bytes} bytes; start it with "
             f"`ttpfabric up --payload {scenario.payload_bytes}`"
         )
-    _check_tenants(fabric, scenario.flows)
-    return replace(scenario, settings={**scenario.settings, "topology": layout.topology.name})
 
 
 def run(fabric: Running, scenario: Scenario, observer: Observer) -> Result:
@@ -58,11 +75,17 @@ def ignored(fabric: Running, scenario: Scenario) -> list[str]:
     return [f"the fabric keeps its own {' and '.join(names)}; give the file to `ttpfabric up`"] * bool(names)
 
 
-def _check_tenants(fabric: Running, flows: Flows) -> None:
+def tenants_of_hosts(fabric: Running) -> Ints:
+    """A number for each host. Only hosts with the same can reach each other."""
     topology, tenants = fabric.layout.topology, fabric.control_plans[0].options.tenants
     tenant_of = np.zeros(topology.host_count, int)
     for number, tenant in enumerate(tenants, 1):
         tenant_of[[topology.host(topology.ports[leaf][port].peer) for leaf, port in tenant.ports]] = number
+    return tenant_of
+
+
+def _check_tenants(fabric: Running, flows: Flows) -> None:
+    tenant_of = tenants_of_hosts(fabric)
     for flow in np.flatnonzero(tenant_of[flows.src] != tenant_of[flows.dst]):
         raise InputError(
             f"h{flows.src[flow]} sends to h{flows.dst[flow]}, in another of this fabric's tenants; name the "

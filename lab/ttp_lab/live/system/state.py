@@ -73,8 +73,13 @@ def claim(name: str) -> Iterator[Claim]:
         raise LiveError(
             f"{claimed.folder} is too long a path for sockets; set {ROOT_VARIABLE} to a shorter one"
         )
-    with _signals_handled_by(_Unwinder()), _registered(claimed):
+    with unwinding(), _registered(claimed):
         yield claimed
+
+
+def unwinding() -> contextlib.AbstractContextManager[None]:
+    """Meanwhile, the signals that would end this process raise exceptions, so that it can clear up."""
+    return _signals_handled_by(_Unwinder())
 
 
 def private_name(purpose: str) -> str:
@@ -87,12 +92,20 @@ def running() -> list[Claim]:
     return [found for found in _claims() if _owned(found.folder)]
 
 
+def staying_up() -> list[Claim]:
+    """The fabrics of `ttpfabric up`."""
+    return [found for found in _ready() if (found.folder / STAYS_UP_FILE).exists()]
+
+
+def _ready() -> list[Claim]:
+    return [found for found in running() if found.owner_socket.exists()]
+
+
 def find(name: str | None = None) -> Claim:
     """The fabric of this name. Without one: the one whose shell we are in, or else the only one of `up`."""
     name = name or os.environ.get(FABRIC_VARIABLE)
-    ready = [found for found in running() if found.owner_socket.exists()]
-    lasting = [found for found in ready if (found.folder / STAYS_UP_FILE).exists()]
-    matching = [found for found in ready if found.name == name] if name else lasting
+    lasting = staying_up()
+    matching = [found for found in _ready() if found.name == name] if name else lasting
     if len(matching) == 1:
         return matching[0]
     if not lasting:

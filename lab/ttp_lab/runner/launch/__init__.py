@@ -1,0 +1,1 @@
+"""Runs a PyTorch program on the hosts of a live fabric, or on this machine."""
