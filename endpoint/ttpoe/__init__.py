@@ -3,7 +3,7 @@
 from pathlib import Path
 
 #: The modules of `ttpoe.congestion`, named here because importing that loads the compiler.
-CONGESTION_CONTROLS = ("ecn", "fixed", "dcqcn", "timely", "hpcc")
+CONGESTION_CONTROLS = ("ecn", "fixed", "dcqcn", "dcqcn_nic", "timely", "hpcc")
 
 
 def control_path(name: str) -> Path:

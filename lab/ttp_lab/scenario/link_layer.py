@@ -1,5 +1,6 @@
 """How much room the link layer needs on each cable and in each switch, in bytes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from ttp_input.errors import InputError
 from ttp_input.units import format_size
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.scenario.model import Scenario
+from ttpoe.settings import Settings
 from ttpoe.wire import HEADER_BYTES, VC_COUNT
 
 #: Of a shared buffer, for each queue of each port.
@@ -21,7 +23,8 @@ _HEADROOM_DELAYS = 3
 #: A selective replay holds up the ACKs for a second round trip.
 _REPLAY_ROUND_TRIPS = 3
 _PFC_ALPHA, _LOSSY_ALPHA = 1 / 8, 1.0
-_LONGEST_TIMEOUT_S = 1000
+_REPLAYS_IN_A_TRIP = 3
+_LONGEST_TIMEOUT_S = 3600
 
 
 class Room(NamedTuple):
@@ -99,7 +102,21 @@ def _check(scenario: Scenario, needed_bytes: Floats) -> None:
         )
 
 
-def longest_wait_s(scenario: Scenario, round_trip_s: float) -> float:
+def with_patience(settings: Settings, scenario: Scenario) -> Settings:
+    """An endpoint's, over the link layer. Its window keeps the cable busy while replays delay some frames."""
+    replays_ns = (
+        2
+        * _REPLAYS_IN_A_TRIP
+        * max(cable.delay_ns for cable in scenario.topology.cables)
+        * scenario.link_retry
+    )
+    timeout_s = min(
+        settings.min_timeout_s + _longest_wait_s(scenario, settings.base_rtt_ns * 1e-9), _LONGEST_TIMEOUT_S
+    )
+    return replace(settings, base_rtt_ns=settings.base_rtt_ns + replays_ns, min_timeout_s=timeout_s)
+
+
+def _longest_wait_s(scenario: Scenario, round_trip_s: float) -> float:
     """How much longer a frame may wait than in queues of `buffer` frames. No timeout should be shorter.
 
     A shared buffer can give most of itself to one queue. With flow control, a frame may be behind all
@@ -114,4 +131,4 @@ def longest_wait_s(scenario: Scenario, round_trip_s: float) -> float:
         held_bytes = sizes.shared_bytes.sum() + VC_COUNT * (sizes.headroom_bytes + sizes.credit_bytes).sum()
         hosts_bps = sum(cable.rate_bps for cable in cables if cable.a in topology.host_index)
         waiting_bytes = max(waiting_bytes, min(float(held_bytes), 2 * round_trip_s * hosts_bps / 8))
-    return min(8 * waiting_bytes / min(cable.rate_bps for cable in cables), _LONGEST_TIMEOUT_S)
+    return 8 * waiting_bytes / min(cable.rate_bps for cable in cables)

@@ -17,6 +17,7 @@ from ttp_input import units
 from ttp_input.errors import InputError, shown
 from ttp_input.parameters import Spec, with_values
 from ttp_input.table import Parser, Relative, Table, choice, count, flag
+from ttp_lab.scenario.stacks import STACKS
 from ttp_topologies.graph import MAX_BUFFER_FRAMES, MAX_SEED
 from ttpoe import CONGESTION_CONTROLS, control_path
 from ttpoe.settings import Settings as Endpoint
@@ -129,6 +130,8 @@ class Inputs:
         unset="the smallest fat-tree that fits, from k=4; for `training`, rails at 400G", of_fabric=True)
     buffer: int | None = _setting(None, count(1, MAX_BUFFER_FRAMES), "",
         "How many frames each queue of every switch port holds.", unset="the topology's", of_fabric=True)
+    stack: str | None = _setting(None, choice("stack", *STACKS), "--stack NAME",
+        f"A whole stack, which stands for several other settings: {_listed(list(STACKS))}.")
     random_faults: int = _setting(0, count(0, 1000), "",
         "How many faults to draw from the seed. Each hits a different part of the fabric, and all are "
         "repaired within two ideal step times.")
@@ -213,8 +216,9 @@ OF_FABRIC = [key for key, setting in SCHEMA.items() if setting.of_fabric]
 
 
 def read(table: Table) -> dict[str, Any]:
-    """The checked values of the settings that the table gives, by key."""
-    return table.read({key: setting.parse for key, setting in SCHEMA.items()})
+    """The checked values of the settings that the table gives, by key. They go before its stack's."""
+    values = table.read({key: setting.parse for key, setting in SCHEMA.items()})
+    return STACKS.get(values.get("stack", ""), {}) | values
 
 
 def with_parameters(values: Mapping[str, Any], dotted: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

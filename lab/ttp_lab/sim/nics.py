@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttp_lab.scenario.endpoint_config import common_settings, lanes_offered, peer_counts, uses_writes
-from ttp_lab.scenario.link_layer import longest_wait_s
+from ttp_lab.scenario.link_layer import has_link_layer, with_patience
 from ttp_lab.scenario.model import Scenario
 from ttpoe.nic import Host, Nic
 from ttpoe.settings import Settings
@@ -29,8 +29,8 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
         payload_bytes=scenario.payload_bytes,
         lanes=lanes_offered(scenario),
     )
-    waiting_s = longest_wait_s(scenario, common.base_rtt_ns * 1e-9)
-    common = replace(common, min_timeout_s=common.min_timeout_s + waiting_s)
+    if has_link_layer(scenario):
+        common = with_patience(common, scenario)
     flows, nics = scenario.flows, {}
     frames = np.bincount(flows.src, flows.size_bytes // scenario.payload_bytes, topology.host_count)
     spare_links = _SPARE_LINKS if len(flows) else _LINKS_WITHOUT_FLOWS

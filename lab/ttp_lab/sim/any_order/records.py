@@ -74,6 +74,7 @@ class Connection(Record):
     stamp: int
     progress_ps: int
     has_failed: bool
+    must_ask: bool  # its latest frame did not ask for an ACK, so one more may leave whatever the window
     next_ready: int
     next_busy: int
     entropy: int

@@ -41,7 +41,8 @@ def _size_bytes(host: Host, flow: Flow, number: int) -> int:
 @inline
 def can_send(connection: Connection) -> bool:
     has_new = connection.messages.first != 0 and connection.next - connection.acked <= connection.mask
-    return (has_new or connection.lost > 0) and connection.in_flight + 1 <= connection.window.size
+    has_room = connection.must_ask or connection.in_flight + 1 <= connection.window.size
+    return (has_new or connection.lost > 0) and has_room
 
 
 @kernel
@@ -127,8 +128,10 @@ def fill_header(host: Host, connection: Connection, header: Header, now_ps: int)
         connection.stamp,
         _size_bytes(host, flow_at(sent.flow), number),
     )
+    connection.must_ask = False
     is_last = connection.messages.first != message or not can_send(connection)
-    header.reserved = ASKS_FOR_ACK if is_replay or is_last or number == 0 else 0
+    connection.must_ask = not (is_replay or is_last or number == 0)
+    header.reserved = 0 if connection.must_ask else ASKS_FOR_ACK
     push(host.busy, record_address(connection), NEXT_BUSY)
     host.tick_ps = min(host.tick_ps, now_ps + host.timeout_ps)
     return sent.flow
@@ -178,6 +181,8 @@ def on_ack(
         rtt_ps = now_ps - sent.sent_ps
         count_latency(flow_at(sent.flow).latency, rtt_ps)
         _penalise(connection, sent, _MARK_PENALTY * is_marked)
+        if _size_bytes(host, flow_at(sent.flow), last) < host.payload_bytes:
+            rtt_ps = max(rtt_ps, connection.window.base_rtt_ps)  # a short frame crosses the switches sooner
     for place in range(count):
         number = _number_of(connection, load_be32(listed + 4 * place))
         frames += _acknowledge(world, node, host, connection, number, now_ps)

@@ -1,0 +1,24 @@
+"""Whole stacks, each a name for some settings. `benchmarks/stacks.py --tune` chose the rivals' values."""
+
+from typing import Any
+
+_PLAIN = {
+    "routing": "adaptive",
+    "lanes": 1,
+    "cc": "ecn",
+    "flow_control": "none",
+    "receiver": "in-order",
+    "ecn_delay": None,
+}
+_ROCE = _PLAIN | {"routing": "ecmp", "cc": "dcqcn", "flow_control": "pfc", "ecn_delay": (32e-6, 512e-6)}
+
+#: Each gives every key, so that it replaces another stack whole.
+STACKS: dict[str, dict[str, Any]] = {
+    "ecmp": _PLAIN | {"routing": "ecmp"},
+    "roce": _ROCE,
+    "roce-qps": _ROCE | {"lanes": 16},
+    "flowlet": _PLAIN | {"routing": "flowlet"},
+    "spray": _PLAIN | {"routing": "spray", "lanes": None, "receiver": "any-order"},
+    "one-lane": _PLAIN,
+    "lanes": _PLAIN | {"lanes": None},
+}
