@@ -2,6 +2,7 @@
 
 python -m benchmarks.envelope --first 100000 --draws 2000
 python -m benchmarks.envelope --first 17 --draws 1 --show    prints a draw's scenario
+python -m benchmarks.envelope --set flow_control=pfc         the same draws, with other settings
 """
 
 import argparse
@@ -10,11 +11,13 @@ import statistics
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import networkx as nx
 
-from benchmarks.envelope_draws import Draw, draw
+from benchmarks.envelope_draws import Draw, Values, changed, draw
+from ttp_input.table import assignments
 from ttp_lab.faults import FaultKind
 from ttp_lab.flows import PS_PER_S
 from ttp_lab.garbage import collected_apart
@@ -70,6 +73,7 @@ def _without_faults(result: Result, fabric: SimFabric) -> dict[str, int]:
     lost = result.measured.frames.dropped + network.read_ports()["dropped_frames"].sum()
     may_time_out = lost or len(set(result.scenario.flows.vc)) > 1
     return {
+        "frames dropped in spite of flow control": lost * (result.scenario.flow_control != "none"),
         "failovers": network.event_counts()[constants("Event")["MOVE_FAILOVER"]],
         "lanes given up": sum(nic.totals().lane_failures for nic in network.nics.values()),
         "frames dropped by a move": sum(
@@ -92,8 +96,9 @@ def _links_over_limit(fabric: SimFabric) -> int:
 
 
 @collected_apart()
-def check(number: int, drawn: Draw | None = None) -> Outcome:
-    faults, _, scenario = drawn or draw(number)
+def check(number: int, drawn: Draw | None = None, settings: Values | None = None) -> Outcome:
+    drawn = drawn or draw(number)
+    faults, _, scenario = changed(drawn, settings) if settings else drawn
     fabric = SimFabric(scenario)
     experiment = Experiment(fabric, Observer())
     if faults == "cut":
@@ -101,7 +106,7 @@ def check(number: int, drawn: Draw | None = None) -> Outcome:
         fabric.timeline.at_fabric(cut_ps, _forget_stalls, _senders_nics(scenario, fabric))
     experiment.run()
     result = Result(scenario, experiment.measurements(0, 0))
-    counts = {"frames reordered": result.measured.frames.reordered}
+    counts = {"frames reordered": result.measured.frames.reordered * (scenario.receiver == "in-order")}
     counts["TTP links over a host's limit"] = _links_over_limit(fabric)
     if faults == "none":
         counts |= _without_faults(result, fabric)
@@ -123,12 +128,13 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=2000)
     parser.add_argument("--workers", type=int, help="by default, one a core")
     parser.add_argument("--show", action="store_true")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     numbers, outcomes = range(options.first, options.first + options.draws), []
     for number in numbers if options.show else ():
         print(json.dumps(draw(number).values))
     with ProcessPoolExecutor(options.workers) as pool:
-        for outcome in pool.map(check, numbers):
+        for outcome in pool.map(partial(check, settings=assignments(options.set)), numbers):
             outcomes.append(outcome)
             if outcome.problems:
                 print(f"draw {outcome.number} ({outcome.faults}): {'; '.join(outcome.problems)}", flush=True)

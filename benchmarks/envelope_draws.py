@@ -170,6 +170,14 @@ def _attempt(rng: random.Random, faults: str, lanes: int | str) -> Draw:
     return Draw(faults, values, prepare_described(Description("a draw", "a draw", Table(values)), {}))
 
 
+def changed(drawn: Draw, settings: Values) -> Draw:
+    """With other settings, such as a flow control. Those need cables that count bytes."""
+    values = (
+        drawn.values | {"counting": "wire"} | ({"cc": "ecn"} if "receiver" in settings else {}) | settings
+    )
+    return Draw(drawn.faults, values, prepare_described(Description("a draw", "a draw", Table(values)), {}))
+
+
 def draw(number: int) -> Draw:
     """A third have faults, and half have one lane. A draw that no command would take is made again."""
     rng = random.Random(number)

@@ -60,6 +60,8 @@ class Options:
     ecn_delay_s: tuple[float, float] | None = None
     """The same as the time that the queue takes to drain, so that a faster port gets deeper ones."""
     trimming: bool = False
+    trim_delay_s: float | None = None
+    """Trim a queue that takes this long to drain, if that comes before it is nearly full."""
     lossless: bool = False
     """Ports pause each other, so a long wait at one is no sign that its cable is slow."""
     tenants: tuple[Tenant, ...] = ()

@@ -26,6 +26,14 @@ RUNS = {
         "training:model=mixtral-8x7b,layers=2,tp=2,pp=2,ep=4,iterations=2,jitter=5%,placement=scattered",
         {"topology": "leaf-spine:leaves=8,spines=2,hosts=4,gpus=8", "shrink": 2000},
     ),
+    "pfc": (
+        "incast",
+        {"topology": f"{K6},loss=0.001", "size": "200KB", "stack": "roce", "buffer": 40, "link_retry": True},
+    ),
+    "any-order": (
+        "incast",
+        {"topology": K6, "size": "200KB", "stack": "spray", "flow_control": "credit", "buffer": 40},
+    ),
     "packets": ("permutation", {"topology": K6, "size": "100KB", "counting": "packets", "cc": "hpcc"}),
 }
 

@@ -30,10 +30,12 @@ class Thresholds:
         depth = port.buffer_frames
         low = max(2, depth // (32 if shallow else 16))
         high = max(low + 6, depth // (8 if shallow else 4))
+        trim, frames_per_s = depth * 7 // 8, port.rate_bps / 8 / port.frame_bytes
+        if self._options.trim_delay_s:
+            trim = min(trim, max(round(self._options.trim_delay_s * frames_per_s), high))
         if self._options.ecn_delay_s:
-            frames_per_s = port.rate_bps / 8 / port.frame_bytes
             low, high = (min(round(each * frames_per_s), _DEEPEST) for each in self._options.ecn_delay_s)
-        return (*(self._options.ecn_frames or (low, high)), depth * 7 // 8 if self._options.trimming else 0)
+        return (*(self._options.ecn_frames or (low, high)), trim if self._options.trimming else 0)
 
     def burst_began(self, hops: Sequence[Hop], now_ns: int) -> None:
         self._bursts += 1

@@ -1,6 +1,6 @@
 """DCQCN as RoCE NICs run it, with the parameters that HPCC's authors give for them (Li et al., SIGCOMM 2019).
 
-Unlike the paper's, it cuts often and recovers slowly. It has no window, so it needs a lossless fabric.
+Unlike the paper's, it cuts often and recovers slowly.
 """
 
 import math
@@ -31,6 +31,8 @@ MIN_RATE = 0.01
 ALPHA_PERIOD = 0.08
 CUT_PERIOD = 0.32
 INCREASE_PERIOD = 24
+#: In round trips at the present rate. HPCC's authors add it, and it does better. With 0 there is none.
+WINDOW = 1
 
 
 @inline
@@ -71,9 +73,15 @@ def _notify(link: Link) -> None:
         link.alpha_s = link.cut_s = link.increase_s = link.now_s
 
 
+@inline
+def _set_window(link: Link) -> None:
+    link.window = max(WINDOW * link.rate * link.full_window, 1.0) if WINDOW else math.inf
+
+
 def on_start(link: Link) -> None:
-    link.window, link.rate, link.target = math.inf, 1.0, 1.0
+    link.rate = link.target = 1.0
     link.alpha = link.stage = link.cut_marked = 0.0
+    _set_window(link)
 
 
 def on_ack(link: Link) -> None:
@@ -81,6 +89,7 @@ def on_ack(link: Link) -> None:
         _run_timers(link)
     if link.marked:
         _notify(link)
+    _set_window(link)
 
 
 def on_loss(link: Link) -> None:

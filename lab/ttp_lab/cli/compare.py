@@ -12,19 +12,20 @@ from ttp_lab.cli import options
 DEFAULT_ROUTINGS = ["ecmp", "flowlet", "adaptive"]
 
 
-@options.takes(but=("routing", "cc", "seed"), size=options.Size)
+@options.takes(but=("routing", "cc", "stack", "seed"), size=options.Size)
 def compare(
     workload: options.Workload,
     given: dict[str, Any],
     routings: options.Routings = None,
     controls: options.Controls = None,
+    stacks: options.Stacks = None,
     vary: options.Vary = None,
     seeds: options.Seeds = 3,
     first_seed: options.FirstSeed = 1,
     as_json: options.Json = False,
     out: options.Out = None,
 ) -> None:
-    """Run several routings or congestion controls side by side.
+    """Run several routings, congestion controls or whole stacks side by side.
 
     With nothing else to compare, it compares ecmp, flowlet and adaptive routing.
     """
@@ -34,8 +35,8 @@ def compare(
     from ttp_lab.runner import earlier, grid, ranking
     from ttp_lab.runner.output import results_in, run_drafted, run_into
 
-    axes = options.varied(vary, routing=routings, cc=controls)
-    if all(len(values) == 1 for values in axes.values()) and "routing" not in given:
+    axes = options.varied(vary, routing=routings, cc=controls, stack=stacks)
+    if all(len(values) == 1 for values in axes.values()) and "routing" not in given and "stack" not in axes:
         axes.setdefault("routing", DEFAULT_ROUTINGS)
     points = grid.points(workload, axes, range(first_seed, first_seed + seeds), given)
     grid.check(points)

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from ttp_input.errors import InputError
 from ttp_input.table import assignments
 from ttp_lab.scenario.settings import SCHEMA
+from ttp_lab.scenario.stacks import STACKS
 
 Command = Callable[..., None]
 
@@ -38,6 +39,9 @@ Topology = Annotated[str | None, _option("topology")]
 Target = Annotated[str | None, _option("target")]
 Routings = Annotated[list[str] | None, Option("--routing", metavar="A,B", help=f"{ROUTINGS}.")]
 Controls = Annotated[list[str] | None, Option("--cc", metavar="A,B", help=f"{CONTROLS}.")]
+Stacks = Annotated[
+    list[str] | None, Option("--stack", metavar="A,B", help=f"Whole stacks: {', '.join(STACKS)}; or all.")
+]
 Vary = Annotated[
     list[str] | None, Option(metavar="KEY=A,B", help="Try each value of a setting or parameter. Repeatable.")
 ]
@@ -104,4 +108,6 @@ def varied(vary: list[str] | None, **named: list[str] | None) -> dict[str, list[
                 values[-1] += f",{piece}"
             else:
                 values.append(piece)
+    if [name.lower() for name in axes.get("stack", ())] == ["all"]:
+        axes["stack"] = list(STACKS)
     return axes

@@ -70,7 +70,9 @@ def describe(scenario: Scenario) -> str:
 def print_result(result: Result) -> None:
     out, scenario, frames = console(), result.scenario, result.measured.frames
     out.print(
-        describe(scenario), f"routing {scenario.routing}, cc {scenario.cc}, seed {scenario.seed}\n", sep="\n"
+        describe(scenario),
+        f"routing {scenario.routing}, cc {scenario.cc_in_use}, seed {scenario.seed}\n",
+        sep="\n",
     )
     steps = _table("step", "completion", "ideal", "over ideal")
     for number, step in enumerate(result.steps):
@@ -100,6 +102,11 @@ def print_result(result: Result) -> None:
     )
     if (lanes := result.measured.lanes).used:
         out.print(f"lanes: {lanes.used:,} used, {lanes.given_up:,} given up")
+    if layer := result.measured.link_layer:
+        out.print(
+            f"link layer: {layer.pauses:,} pauses of {format_time(layer.paused_s)} in all, "
+            f"{layer.link_replays:,} replays, {format_size(layer.most_buffer_bytes)} in the fullest buffer"
+        )
     out.print(
         f"wall time: {result.measured.setup_wall_s:.1f} s set-up, {result.measured.run_wall_s:.1f} s run"
     )
@@ -158,7 +165,8 @@ def print_spread(rows: Sequence[Row], keys: Sequence[str]) -> None:
 
 
 def _effects(rows: Sequence[Row], keys: Sequence[str]) -> Table:
-    counts = "dropped", "replayed", "reordered", "moves"
+    counts = ["dropped", "replayed", "reordered", "moves"]
+    counts += ["pauses"] * any(row.get("pauses") is not None for row in rows)
     labels = [key.removesuffix("_total_goodput_bps") for key in rows[0] if key.endswith("_total_goodput_bps")]
     table = _table(*keys, "p99 slowdown", *counts, *(f"{label} each" for label in labels), names=len(keys))
     if is_stopped := any("delivered_bytes" in row for row in rows):

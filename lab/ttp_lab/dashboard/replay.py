@@ -55,9 +55,10 @@ class Replay:
     def to_json(self, title: str) -> dict[str, Any]:
         scenario, topology, labels = self._result.scenario, self._topology, self._flows.labels
         shrunk = f", sizes and rates divided by {scenario.shrunk_by:,}" if scenario.shrunk_by > 1 else ""
+        cc = scenario.cc_in_use
         return {
             "title": title,
-            "about": f"{scenario.name} on {topology.name}, {scenario.target}, cc {scenario.cc}{shrunk}",
+            "about": f"{scenario.name} on {topology.name}, {scenario.target}, cc {cc}{shrunk}",
             "seed": scenario.seed,
             "routing": Spec.of(scenario.routing).name,
             "hosts": topology.hosts,

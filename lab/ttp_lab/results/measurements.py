@@ -85,6 +85,18 @@ class LaneCounts:
     given_up: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class LinkLayerCounts:
+    #: Times that a port was paused on a VC, or ran out of its credits.
+    pauses: int
+    #: How long each port was so on any VC, added up.
+    paused_s: float
+    #: Frames that a port sent again.
+    link_replays: int
+    #: The most that one switch had in its shared buffer.
+    most_buffer_bytes: int
+
+
 class Distribution(Protocol):
     """As in `ttpoe.latency`. Importing that here would load Numba."""
 
@@ -105,6 +117,8 @@ class Measurements:
     setup_wall_s: float
     run_wall_s: float
     lanes: LaneCounts = LaneCounts()
+    #: None without flow control, a shared buffer or link-level retry.
+    link_layer: LinkLayerCounts | None = None
     #: For the flow of a job's graph, how long it had messages under way. NaN for other flows.
     busy_s: Floats | float = math.nan
     #: For each step that ran, and each of the scenario's `jobs`.

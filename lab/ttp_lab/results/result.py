@@ -236,6 +236,7 @@ class Result:
             "moves": self.measured.moves,
             "lanes_used": self.measured.lanes.used,
             "lanes_given_up": self.measured.lanes.given_up,
+            **(asdict(self.measured.link_layer) if self.measured.link_layer else {}),
             "error": "; ".join(self.errors),
         }
 
@@ -255,7 +256,7 @@ class Result:
             "topology": scenario.topology.name,
             "target": scenario.target,
             "routing": scenario.routing,
-            "cc": scenario.cc,
+            "cc": scenario.cc_in_use,
             "seed": scenario.seed,
             "steps": self.step_table(),
             "jobs": self.job_list(),
@@ -265,6 +266,7 @@ class Result:
             "frames": json_value(asdict(measured.frames)),
             "moves": int(measured.moves),
             "lanes": json_value(asdict(measured.lanes)),
+            **({"link_layer": asdict(measured.link_layer)} if measured.link_layer else {}),
             "wall_s": {"setup": measured.setup_wall_s, "run": measured.run_wall_s},
             "host_rate_bps": scenario.topology.host_rate_bps,
             "errors": self.errors,

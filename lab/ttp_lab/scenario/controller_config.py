@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import ttp_p4
 from ttp_controller.config import End, Options, PortSpec, SwitchSpec, Tenant
@@ -10,9 +11,14 @@ from ttp_controller.pipeline import Pipeline
 from ttp_controller.routing.policy import Policy
 from ttp_controller.view.network import View
 from ttp_controller.view.port import Event
+from ttp_input.parameters import Spec
+from ttp_lab.scenario.endpoint_config import common_settings
 from ttp_lab.scenario.model import Scenario, Transfer
 from ttp_topologies.graph import Topology, host_mac
 from ttpoe.planes import first_plane
+
+#: In round trips. At 100 Gb/s and 12.5 us, marking starts at 400 KB, and its chance is 0.2 at 1,600 KB.
+_ROCE_RAMP = 2.56, 40.96
 
 
 def switch_specs(topology: Topology, address_of: Callable[[str], str], plane: int = 1) -> list[SwitchSpec]:
@@ -51,9 +57,22 @@ def options(scenario: Scenario, plane: int = 1) -> Options:
         ends = tuple(_attached(topology, tenant.hosts, plane).values())
         tenants.append(Tenant(tenant.name, ends, tenant.rate_bps))
     given = {"host_ports": host_ports(topology, plane), **scenario.controller}
-    given["lossless"] = scenario.flow_control != "none"  # then no queue is ever full, to be trimmed
-    given["trimming"] = given.get("trimming", scenario.receiver == "any-order") and not given["lossless"]
+    given |= _for_rivals(scenario)
     return Options(routing=scenario.routing, seed=scenario.seed, tenants=tuple(tenants), **given)
+
+
+def _for_rivals(scenario: Scenario) -> dict[str, Any]:
+    """The thresholds that RoCE's and Ultra Ethernet's fabrics are published with, unless others are given."""
+    given, is_lossless = scenario.controller, scenario.flow_control != "none"
+    if not is_lossless and scenario.receiver == "in-order":
+        return {}
+    round_trip_s = common_settings(scenario.topology).base_rtt_ns * 1e-9
+    if not is_lossless:
+        return {"trimming": given.get("trimming", True), "trim_delay_s": round_trip_s}
+    is_roce = Spec.of(scenario.cc).name in ("dcqcn", "dcqcn_nic")
+    ramp_s = tuple(each * round_trip_s for each in _ROCE_RAMP) if is_roce else None
+    # No queue is ever full, so nothing is trimmed.
+    return {"lossless": True, "trimming": False, "ecn_delay_s": given.get("ecn_delay_s") or ramp_s}
 
 
 def check_program(scenario: Scenario) -> None:

@@ -188,6 +188,10 @@ class Settings:
         "TTPoE's is `in-order`. In `sim`, `any-order` gives the hosts a transport like Ultra Ethernet's, "
         "with its own congestion control.")
 
+    @property
+    def cc_in_use(self) -> str:
+        return "nscc" if self.receiver == "any-order" else self.cc
+
 
 @dataclass(init=False, eq=False, repr=False)
 class ControllerSettings:

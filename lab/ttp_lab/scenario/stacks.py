@@ -8,9 +8,8 @@ _PLAIN = {
     "cc": "ecn",
     "flow_control": "none",
     "receiver": "in-order",
-    "ecn_delay": None,
 }
-_ROCE = _PLAIN | {"routing": "ecmp", "cc": "dcqcn", "flow_control": "pfc", "ecn_delay": (32e-6, 512e-6)}
+_ROCE = _PLAIN | {"routing": "ecmp", "cc": "dcqcn_nic", "flow_control": "pfc"}
 
 #: Each gives every key, so that it replaces another stack whole.
 STACKS: dict[str, dict[str, Any]] = {
@@ -18,7 +17,7 @@ STACKS: dict[str, dict[str, Any]] = {
     "roce": _ROCE,
     "roce-qps": _ROCE | {"lanes": 16},
     "flowlet": _PLAIN | {"routing": "flowlet"},
-    "spray": _PLAIN | {"routing": "spray", "lanes": None, "receiver": "any-order"},
+    "spray": _PLAIN | {"routing": "ecmp", "lanes": None, "receiver": "any-order"},
     "one-lane": _PLAIN,
     "lanes": _PLAIN | {"lanes": None},
 }

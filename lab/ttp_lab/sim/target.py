@@ -77,6 +77,8 @@ class Experiment:
                 self._reopen_links()
             self._run_step(step)
             problems, is_stopped = traffic.problems(), traffic.has_flows_left
+            if self._fabric.deadlock:
+                problems.append(self._fabric.deadlock)
             if is_stopped:
                 traffic.stop_step()
             self._steps.record(traffic.outcome(), problems, traffic.last_event_ps, is_stopped)
@@ -95,7 +97,7 @@ class Experiment:
         fabric.injector.busiest.start_counting()
         for fault in step.faults:
             fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
-        traffic.start_step()
+        fabric.start_step(traffic)
         is_done, delivered_bytes, progress_ps = False, 0, network.now_ps
         until_s = self._scenario.until_s
         until_ps = NEVER if until_s is None else network.now_ps + round(until_s * PS_PER_S)
@@ -105,7 +107,9 @@ class Experiment:
                 # While nothing arrives the samples thin out, or waiting for a dead host would take millions.
                 stalled_ps = network.now_ps - progress_ps
                 stop_ps = network.now_ps + max(round(interval_s * PS_PER_S), stalled_ps // 8, 1)
-            is_done = fabric.timeline.run(min(stop_ps, until_ps), lambda: not traffic.is_running)
+            is_done = fabric.timeline.run(
+                min(stop_ps, until_ps), lambda: not traffic.is_running or bool(fabric.deadlock)
+            )
             sample = self._sample(step.number)
             if (total_bytes := int(sample.delivered_bytes.sum())) > delivered_bytes:
                 delivered_bytes, progress_ps = total_bytes, network.now_ps
@@ -128,7 +132,7 @@ class Experiment:
             round_trips=self._traffic.round_trip_counts(),
             events=events,
             faults=self._fabric.applied,
-            paused_s=link_layer.paused_s() if link_layer else None,
+            paused_s=link_layer.paused_s() if link_layer and link_layer.is_lossless else None,
         )
 
     def measurements(self, setup_wall_s: float, run_wall_s: float) -> Measurements:
@@ -138,6 +142,7 @@ class Experiment:
             frames=fabric.frame_counts(),
             moves=fabric.moves(),
             lanes=fabric.lane_counts(),
+            link_layer=fabric.link_layer.counts() if fabric.link_layer else None,
             setup_wall_s=setup_wall_s,
             run_wall_s=run_wall_s,
             events=self._events,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ttp_lab.flows import Flows
 from ttp_lab.jobs.placed import PlacedJob
+from ttp_lab.scenario.controller_config import options
 from ttp_lab.sim.any_order.nscc import REFERENCE_BYTES
 from ttp_lab.sim.any_order.records import MOST_LISTED, Connection, Fate, Host, Sent
 from ttp_lab.sim.network import Network
@@ -16,10 +17,18 @@ from ttp_lab.sim.worlds import addresses
 from ttp_native.memory import allocate
 from ttpoe.core.records import NEVER
 from ttpoe.nic import Counters
+from ttpoe.settings import Settings
 from ttpoe.wire import DATA_VC, MAX_LANES
 
 _BYTES_PER_ACK = 16384
+_QUEUES = 6  # on a path
 _LEAST_RING, _LARGEST_RING = 16, 1 << 20
+
+
+def _timeout_ps(settings: Settings, is_trimmed: bool) -> int:
+    """The switches trim a queue at one round trip, but only that of the last VC."""
+    trimmed_ps = round(_QUEUES * 1000 * settings.base_rtt_ns) + settings.overdue_ps
+    return min(settings.timeout_ps, trimmed_ps) if is_trimmed else settings.timeout_ps
 
 
 class AnyOrderHosts:
@@ -27,13 +36,14 @@ class AnyOrderHosts:
         scenario, names = network.scenario, network.topology.hosts
         hosts, ports = allocate(Host, len(names)), len(network.topology.ports[names[0]])
         settings = [network.nics[name, 1].settings for name in names]
+        is_trimmed = options(scenario).trimming and set(np.unique(scenario.flows.vc)) <= {DATA_VC}
         hosts["tick_ps"], hosts["payload_bytes"] = NEVER, scenario.payload_bytes
         hosts["frames_per_ack"] = min(max(_BYTES_PER_ACK // scenario.payload_bytes, 1), MOST_LISTED)
         entropies = scenario.lanes or (1 if scenario.routing in ("spray", "flowlet") else MAX_LANES)
         hosts["entropies"] = entropies if entropies > 1 else 0
         hosts["frame_ps"] = [each.frame_ps / ports for each in settings]
         hosts["base_rtt_ps"] = [1000 * each.base_rtt_ns for each in settings]
-        hosts["timeout_ps"] = [each.timeout_ps for each in settings]
+        hosts["timeout_ps"] = [_timeout_ps(each, is_trimmed) for each in settings]
         hosts["give_up_ps"] = [each.give_up_ps for each in settings]
         hosts["bdp_scale"] = [
             ports * each.rate_bps * each.base_rtt_ns / 8e9 / REFERENCE_BYTES for each in settings

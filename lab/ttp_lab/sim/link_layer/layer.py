@@ -3,12 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ttp_lab.flows import PS_PER_S, Floats
+from ttp_lab.results.measurements import LinkLayerCounts
 from ttp_lab.scenario.link_layer import has_link_layer, room
 from ttp_lab.sim.link_layer import nodes
 from ttp_lab.sim.link_layer.records import DATA_QUEUES, NUMBER_MASK, Mac, Station
@@ -19,14 +20,6 @@ from ttp_native.jit import callback
 from ttp_native.memory import allocate
 from ttp_switch.records import NEVER
 from ttp_topologies.graph import MAX_BUFFER_FRAMES
-
-
-class LinkLayerCounts(NamedTuple):
-    pauses: int
-    paused_s: float
-    link_replays: int
-    most_buffer_bytes: int
-
 
 _compiled = functools.cache(callback)
 
@@ -131,7 +124,9 @@ class LinkLayer:
         paused_s: Floats = (macs["blocked_ps"] + lasting_ps)[self._network.cable_ends] / PS_PER_S
         return paused_s
 
-    def counts(self) -> LinkLayerCounts:
+    def counts(self) -> LinkLayerCounts | None:
+        if not has_link_layer(self._scenario):
+            return None
         return LinkLayerCounts(
             pauses=int(self.macs["pauses"].sum()),
             paused_s=float(self.paused_s().sum()),
