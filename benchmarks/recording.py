@@ -27,6 +27,7 @@ CASES = [
     ("permutation", {"topology": "fat-tree:k=4", "steps": 40}),
     ("permutation", {"topology": "fat-tree:k=8", "steps": 2}),
     ("alltoall", {"topology": "fat-tree:k=6", "size": "128KB"}),
+    ("training:model=llama3-8b,tp=4,pp=2,dp=4,layers=8", {"topology": "rail:servers=8,gpus=4", "shrink": 64}),
 ]
 LARGE_CASES = [("permutation", {"topology": "fat-tree:k=16"})]
 

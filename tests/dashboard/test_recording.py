@@ -169,6 +169,14 @@ def test_blame_names_the_broken_cable(tmp_path, capsys, fault, word):
         assert any(e["kind"] == "move" and e["cables"] == [int(cable)] for e in run["events"])
 
 
+def test_blame_finds_the_queue_of_a_step_too_short_for_a_second_report(tmp_path):
+    api.run("permutation", out=tmp_path, size="300KB", routing="ecmp")
+    (job,) = read_replay(tmp_path)[0]["blame"]
+    assert job["reports"] == 1
+    assert job["cables"][0]["mean_queue_frames"] > 20
+    assert sum(job["cables"][0]["shared_with"].values()) > 0
+
+
 def test_a_run_that_fails_still_leaves_its_replay(tmp_path):
     faults = [{"kind": "host_down", "host": "h3", "at": "10%"}]
     result = api.run("permutation", out=tmp_path, size="100KB", steps=2, faults=faults)

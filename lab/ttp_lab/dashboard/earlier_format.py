@@ -9,7 +9,7 @@ from typing import Any
 Run = dict[str, Any]
 
 _REPAIR = re.compile(r"is mended$|starts, empty$|is back$|^a new controller starts$")
-_CODES = {"int32": "i", "float64": "d"}
+_CODES = {"int16": "h", "int32": "i", "float64": "d"}
 
 
 def upgraded(run: Run) -> Run:

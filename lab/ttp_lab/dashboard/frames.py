@@ -82,7 +82,8 @@ def sparse(counts: Ints) -> list[list[int]]:
 
 def packed(rows: Any) -> dict[str, Any]:
     """A large table of numbers. As JSON's own it would take longer to write than a small run does."""
-    cells = np.ascontiguousarray(rows, "<f8" if rows.dtype.kind == "f" else "<i4")
+    kind = "<f8" if rows.dtype.kind == "f" else "<i2" if rows.max(initial=0) < 1 << 15 else "<i4"
+    cells = np.ascontiguousarray(rows, kind)
     return {
         "type": cells.dtype.name,
         "shape": cells.shape,

@@ -12,7 +12,7 @@ from ttp_lab.dashboard.cable_faults import FaultHistory, kind_of
 from ttp_lab.dashboard.frames import MOST_EVENTS
 from ttp_lab.dashboard.moves import Move, move_between
 from ttp_lab.dashboard.recorder import Recorder
-from ttp_lab.flows import Ints
+from ttp_lab.flows import Floats, Ints
 from ttp_lab.observe.blame import blame
 from ttp_lab.results.path_records import PathTable, link_codes, links_in
 from ttp_lab.results.result import Result
@@ -33,7 +33,8 @@ class History:
     def __init__(self, recorder: Recorder, result: Result) -> None:
         self._result, self._topology, self._flows = result, result.scenario.topology, result.scenario.flows
         self.reports = recorder.reports()
-        self._move_between = cache(partial(move_between, routing=Spec.of(result.scenario.routing).name))
+        self._moments, self._routing = recorder.moments(), Spec.of(result.scenario.routing).name
+        self._move_between = cache(partial(move_between, routing=self._routing))
         self._faults = FaultHistory(self._topology)
         #: The faults and the controller's decisions.
         self.events: list[Happening] = []
@@ -103,8 +104,28 @@ class History:
             others_on,
             [e.text for e in self._troubles if start_s <= e.time_s <= end_s],
             unsure.keys() - met.keys(),
+            list(self._readings(own, until_s)),
         )
         return {"job": flows.jobs[flows.job[flow]], **answer, "step": step, "length_s": end_s - start_s}
+
+    def _readings(self, own: PathTable, until_s: float) -> Iterator[list[tuple[int, int, int]]]:
+        """A short step has few reports. The samples show its path's queues too, while it can't have moved."""
+        if self._routing in ("flowlet", "spray") or own["lane"].any():
+            return
+        cables, frame_bits = self._topology.cables, self._topology.frame_bits
+        never_moves = not (self._result.measured.moves or self.changes)
+        for report, following in zip_longest(own, own[1:]):
+            path = report["hops"][:, 0].tolist()
+            if never_moves or (
+                following is not None
+                and following["hops"][:, 0].tolist() == path
+                and following["move"] == report["move"]
+            ):
+                times_s = report["time_s"], until_s if following is None else following["time_s"]
+                frames_us = {way: 1e6 * frame_bits / cables[way // 2].rate_bps for way in path if way >= 0}
+                for moment in self._moments[slice(*self._moment_times_s.searchsorted(times_s))]:
+                    queues = ((way, moment.queue_frames.item(way)) for way in frames_us)
+                    yield [(way, round(frames * frames_us[way]), frames) for way, frames in queues]
 
     def _faults_met(self, flow: int, own: PathTable, start_s: float, end_s: float) -> tuple[Words, Words]:
         """Those on cables that the TTP link is known to have been on, and on those it may have left."""
@@ -132,6 +153,10 @@ class History:
     def _faults_on(self, directions: Sequence[int], from_s: float, to_s: float) -> Words:
         faulty = self._faults.during((direction // 2 for direction in directions), from_s, to_s)
         return {direction: faulty[direction // 2] for direction in directions if direction // 2 in faulty}
+
+    @cached_property
+    def _moment_times_s(self) -> Floats:
+        return np.array([moment.time_s for moment in self._moments])
 
     @cached_property
     def _codes(self) -> Ints:

@@ -15,7 +15,7 @@ from ttpoe.latency import BUCKETS
 
 FEWEST_SAMPLES_A_STEP, MOST_SAMPLES_A_STEP = 6, 50
 #: PAYLOAD frames to simulate for each sample of a small fabric, which keeps the samples' share of time low.
-FRAMES_A_SAMPLE = 4000
+FRAMES_A_SAMPLE = 8000
 #: A recording holds about this many numbers at most, in this many moments.
 MOST_NUMBERS, FEWEST_MOMENTS, MOST_MOMENTS = 4_000_000, 64, 600
 MOST_REPORTS = 100_000
@@ -58,11 +58,13 @@ class Recorder(Observer):
         directions = 2 * len(scenario.topology.cables)
         frames = flows.size_bytes.sum() / scenario.payload_bytes
         frames *= scenario.expected_step_s / scenario.ideal.step_s
-        samples = frames / (FRAMES_A_SAMPLE + 4 * len(flows) + directions)
+        samples = frames / (FRAMES_A_SAMPLE + 8 * (len(flows) + directions))
         if scenario.target != "sim":
             samples = MOST_SAMPLES_A_STEP
         samples = min(max(samples, FEWEST_SAMPLES_A_STEP), MOST_SAMPLES_A_STEP)
         self.interval_s = scenario.expected_step_s / float(samples)
+        #: Samples that another observer has asked for cost little, so those are kept too.
+        self._least_gap_s = scenario.expected_step_s / MOST_SAMPLES_A_STEP
         room = MOST_NUMBERS // (directions + len(self.links))
         self._most_moments = min(max(room, FEWEST_MOMENTS), MOST_MOMENTS)
         sample_size = len(flows) + directions + BUCKETS * len(flows.labels)
@@ -120,7 +122,7 @@ class Recorder(Observer):
         latest = self._moments[-1] if self._moments else self.start
         if latest.step != sample.step:
             self._step_start = latest
-        if sample.time_s - latest.time_s >= 0.99 * self.interval_s:
+        if sample.time_s - latest.time_s >= 0.99 * self._least_gap_s:
             self._keep(sample)
 
     def _keep(self, sample: Sample) -> None:
@@ -152,7 +154,7 @@ class Recorder(Observer):
         for earlier, later in zip(moments[odd::2], moments[odd + 1 :: 2], strict=True):
             later.queue_frames = np.maximum(earlier.queue_frames, later.queue_frames)
         self._moments = moments[:odd] + moments[odd + 1 :: 2]
-        self.interval_s *= 2
+        self._least_gap_s = self.interval_s = 2 * self.interval_s
 
     def _thin_reports(self) -> None:
         """Keeps a TTP link's last report of each interval. With too many TTP links for that, the newest."""

@@ -11,31 +11,35 @@ QUEUE_FRAMES = 2
 MOST_TROUBLES = 8
 
 Cable = TypeVar("Cable", bound=Hashable)
+#: Each one's cable, latency in microseconds and queue.
+Hops = Iterable[tuple[Cable, int, int]]
 
 
 def blame(
     link: str,
     chosen_for: str,
-    reports: Sequence[tuple[int, Iterable[tuple[Cable, int, int]]]],
+    reports: Sequence[tuple[int, Hops[Cable]]],
     faults: Mapping[Cable, str],
     cable_name: Callable[[Cable], str],
     others_on: Callable[[Cable], Iterable[str]],
     troubles: Sequence[str],
     unsure: Collection[Cable] = (),
+    readings: Sequence[Hops[Cable]] = (),
 ) -> dict[str, Any]:
     """`link` is the job's slowest TTP link. A fault that it met outweighs any queue.
 
-    Each of its `reports` is a lane, and each hop's cable, latency in microseconds and queue.
+    Each of its `reports` is a lane and its hops. `readings` are its path's queues at other times.
     `others_on` gives the job of each other TTP link on a cable. `troubles` are the step's faults, in words.
     The `unsure` are those of the `faults` that it may have left in time.
     """
     lanes = len({lane for lane, _ in reports} - {0})
     waited_us, queued_frames, samples = Counter[Cable](), Counter[Cable](), Counter[Cable]()
-    for (cable, latency_us, frames), times in Counter(hop for _, hops in reports for hop in hops).items():
+    paths = [*(hops for _, hops in reports), *readings]
+    for (cable, latency_us, frames), times in Counter(hop for hops in paths for hop in hops).items():
         waited_us[cable] += times * latency_us
         queued_frames[cable] += times * frames
         # A write ends with its slowest lane, so a cable is judged by the frames that crossed it.
-        samples[cable] = samples[cable] + times if lanes else len(reports)
+        samples[cable] = samples[cable] + times if lanes else len(paths)
     queued = [cable for cable in samples if queued_frames[cable] >= QUEUE_FRAMES * samples[cable]]
     suspects = list(dict.fromkeys([*faults, *queued]))
     suspects.sort(

@@ -7,7 +7,7 @@ const ACK_ALLOWANCE = 1.2;
 class CablePainter {
   constructor(shapes, snapshot, colours) {
     Object.assign(this, { shapes, snapshot, colours, context: shapes.context });
-    this.thickest = clamp((0.8 * shapes.view.zoom * shapes.width) / shapes.lines.length, 1.3, 9);
+    this.thickest = clamp((0.8 * shapes.view.zoom * shapes.width) / shapes.lines.length, 1.3, shapes.lines.some((line) => line.cables.length > 1) ? 4 : 9);
   }
 
   paint({ colouring, link, cables }) {

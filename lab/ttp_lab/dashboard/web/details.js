@@ -86,7 +86,7 @@ class Details {
       return `last reported here ${timeText(run.busyS(event) - run.busyS(report))} before`;
     };
     const { title, note } = this.headingOf(rows, "there");
-    return { subject: event.id, title: `${title} when ${event.text}`, note, columns: [...this.linkColumns(), column("evidence", evidence)], rows };
+    return { subject: event.id, title: `Fault: ${event.text}. ${title}`, note, columns: [...this.linkColumns(), column("evidence", evidence)], rows };
   }
 
   /** Sorts the sure rows to the front. */

@@ -12,7 +12,7 @@ function bytesOf(base64) {
 /** Of a table that `frames.packed` wrote. */
 function rowsOf(table) {
   if (!table) return [];
-  const cells = new { int32: Int32Array, float64: Float64Array }[table.type](bytesOf(table.cells).buffer);
+  const cells = new { int16: Int16Array, int32: Int32Array, float64: Float64Array }[table.type](bytesOf(table.cells).buffer);
   const [length, width = 1] = table.shape;
   return Array.from({ length }, (_, row) => cells.subarray(row * width, (row + 1) * width));
 }

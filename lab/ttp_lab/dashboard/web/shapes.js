@@ -16,7 +16,7 @@ class Shapes {
     this.boxes = new Map(unique([...layout.nodeOf.values()]).map((node) => [node, this.makeBox(node)]));
     this.makeLines();
     /** What no mark may cover. */
-    this.taken = [...this.boxes.values()].flatMap((box) => (box.label && this.isInView(box) ? [box.label] : []));
+    this.taken = [...this.boxes.values()].flatMap((box) => (box.label && this.isInView(box) ? [box.label, ...(box.isHost ? [box] : [])] : []));
   }
 
   pointOf(x, y) {
@@ -110,7 +110,7 @@ class Shapes {
   *placesAt(site, { halfWidth, halfHeight }, share) {
     if (!site.line) {
       const [across, down] = [site.halfWidth + halfWidth + 2, site.halfHeight + halfHeight + 1];
-      if (site.node.fold) for (const y of [0, 0.5, -0.5]) yield { x: site.x, y: site.y + y * site.halfHeight };
+      if (site.node.fold) for (const y of [0.5, -0.2, 0.15]) yield { x: site.x, y: site.y + y * site.halfHeight };
       for (const [x, y] of [[0, -1], [-1, 0], [1, 0], [0, 1], [1, -1], [-1, -1], [1, 1], [-1, 1]]) yield { x: site.x + x * across, y: site.y + y * down };
       return;
     }

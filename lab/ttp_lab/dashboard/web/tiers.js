@@ -57,10 +57,11 @@ class Tiers {
     return [pods.map(foldOf), crowns.map(foldOf)];
   }
 
-  /** Hosts lie close under their leaves, which leaves more room for the cables that routing chooses. */
+  /** Hosts lie close under their leaves, and pods are low, which leaves room for the cables that routing chooses. */
   yOf(name) {
     const tier = this.graph.tiers.get(name);
-    return tier === 0 ? 1 : (this.hasCrossedHosts ? 0.58 : 0.8) * (1 - (tier - 1) / Math.max(1, this.rows.length - 2));
+    const depth = 1 - (tier - 1) / Math.max(1, this.rows.length - 2);
+    return tier === 0 ? 1 : (this.hasCrossedHosts ? 0.58 : 0.8) * (this.folds.length ? depth ** 0.4 : depth);
   }
 
   /** `isOpen(fold)` says which are not to be folded. */
