@@ -64,7 +64,8 @@ def main() -> None:
                     opens_s, seeks_ms = zip(*rounds, strict=True)
                     print(
                         f"{statistics.median(opens_s):7.2f} s{max(opens_s):6.2f} s"
-                        f"{statistics.median(seeks_ms):5.0f} ms{replay.stat().st_size / 1000:7.0f} KB  {case}",
+                        f"{statistics.median(seeks_ms):5.0f} ms{replay.stat().st_size / 1000:7.0f} KB",
+                        case,
                         flush=True,
                     )
 

@@ -41,6 +41,7 @@ def test_the_buttons_stop_and_start_an_incast_and_cut_its_receivers_cable(page):
         page.click("#cut")
         await_text(page, "h1", f"Cable {cable} is cut")
         assert (broken_lines(page), "cut" in words_on(page)) == (1, True)
+        assert page.locator(".chart .key", has_text="incast").first.inner_text().split()[-1] == "0"
 
 
 @IN_CHROMIUM

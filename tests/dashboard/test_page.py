@@ -306,6 +306,7 @@ def test_a_training_job_has_a_timeline_that_agrees_with_its_result(page, recorde
     page.evaluate("(time) => (location.hash = `step=1&time_s=${time}`)", float(time_s))
     await_text(page, "#clock", as_on_the_page(format_time(time_s)))
     computing = (table["kind"] == "compute") & (table["start_s"] <= time_s) & (time_s <= table["end_s"])
+    assert "pp receive on" in page.inner_text(".now")
     assert f"compute on {len(set(table['rank'][computing]))} rank" in page.inner_text(".now")
     assert (
         f"compute on rank {table['rank'][longest]} (" in page.inner_text(".now").partition("critical path")[2]

@@ -27,6 +27,7 @@ INTERVAL_S = 0.25
 KEPT_FRAMES = 480
 #: A frame has the drops of this long.
 DROPS_NS = 3 * SECOND
+DEAD = ("cut", "down")
 
 
 Key = TypeVar("Key")
@@ -115,6 +116,13 @@ class Feed:
     ) -> dict[str, Any]:
         view, tables = self._view, self._tables
         rates_bps = rates.link_rates_bps(view, self._ledger, links, now_ns)
+        # A switch reports what it sends into a dead cable too.
+        dead = (
+            {end for end, way in tables.direction_of.items() if states.get(way // 2) in DEAD}
+            if states
+            else ()
+        )
+        rates_bps |= {link.key: 0.0 for link in links if ports.end_of(view, link.hops[-1]) in dead}
         number_of = {link.key: tables.number_of(link.key) for link in links[-MOST_LINKS:]}
         groups = [tables.group_of(key) for key in rates_bps]
         # One report gives no rate yet, but its TTP link is sending.

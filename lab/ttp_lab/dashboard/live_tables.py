@@ -57,18 +57,20 @@ class Tables:
         view = self._view
         for end in view.cabling.ports:
             if far := ports.far_port(view, end):
-                self._add(*sorted([end, far.end]))
+                self._add(end, far.end)
             elif host := ports.peer_name(view, end):
                 self._add((host, 1), end)
         for a, b, _ in broken:
             if b in view.cabling.ports and b not in self.direction_of:
-                self._add(*(sorted([a, b]) if a[0] in view.switches else [(a[0], 1), b]))
+                self._add(a if a[0] in view.switches else (a[0], 1), b)
         # A TTP link stays in its incast while it sends, though the others finish.
         sending = view.traffic.sending
         senders = Counter(key.dst for key in sending)
         self._in_incast = {key for key in sending if key in self._in_incast or senders[key.dst] >= FAN_IN}
 
     def _add(self, a: End, b: End) -> None:
+        """Its ends go in the order of the fabric's nodes, so every controller gives it the same name."""
+        a, b = sorted([a, b], key=lambda end: (self._view.node_of.get(end[0], 0), end[1]))
         number = self._number_of.setdefault((a, b), len(self.cables))
         if number == len(self.cables):
             port = self._view.cabling.ports[b]

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from ttp_lab.dashboard.frames import packed
 from ttp_lab.flows import PS_PER_S, Floats, Ints
-from ttp_lab.jobs.graph import NONE, Graph
+from ttp_lab.jobs.graph import NONE, SEND, Graph
 from ttp_lab.results import critical_path, jobs
 from ttp_lab.results.result import Result
 
-COMPUTE = "compute"
+COMPUTE, RECEIVE = "compute", "receive"
 MOST_JOBS, MOST_RANKS = 8, 128
 #: Of one job. Its latest iterations are kept.
 MOST_ITERATIONS, MOST_OPERATIONS, MOST_SPANS = 16, 500_000, 30_000
@@ -74,9 +74,11 @@ def _spans(result: Result, job: int, iteration: int) -> tuple[Ints, Ints, NDArra
 
 def _activities(graph: Graph) -> tuple[list[str], Ints]:
     """Their names, such as "compute" and "dp allreduce", and each operation's."""
-    kinds, kind = np.unique([*(form.kind for form in graph.forms), COMPUTE], return_inverse=True)
+    kinds, of_form = np.unique([*(form.kind for form in graph.forms), RECEIVE, COMPUTE], return_inverse=True)
+    kind = of_form[graph.form]
+    kind[np.isin(kind, np.flatnonzero(kinds == SEND.kind)) & (graph.member == 1)] = of_form[-2]
     labels = np.where(graph.form == NONE, 0, graph.label)
-    codes, activities = np.unique(labels * len(kinds) + kind[graph.form], return_inverse=True)
+    codes, activities = np.unique(labels * len(kinds) + kind, return_inverse=True)
     pairs = [(graph.names[code // len(kinds)], str(kinds[code % len(kinds)])) for code in codes.tolist()]
     return [" ".join(dict.fromkeys(pair)) if pair[1] != COMPUTE else COMPUTE for pair in pairs], activities
 

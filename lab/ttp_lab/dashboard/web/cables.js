@@ -100,9 +100,10 @@ class CablePainter {
     return shares;
   }
 
-  /** Each lane is a strand of its own, beside the others where they share a cable. */
+  /** Each lane is a strand of its own, beside the others where they share a cable. Few are sampled, so the other paths get thin lines. */
   paintPaths(link) {
     const { snapshot, colours } = this;
+    if (snapshot.isSpread(link)) this.stroke(this.linesOf(snapshot.cablesOpenTo(link)), colours.groups[link.group], 1.4);
     const lines = snapshot.reportsOf(link).flatMap((report) => this.linesOf(snapshot.pathOf(link, report).map((direction) => direction >> 1)));
     for (const [line, { length }] of Map.groupBy(lines, (each) => each)) {
       const apart = Math.min(snapshot.isSpread(link) ? 3.5 : 5, 20 / length);

@@ -68,7 +68,7 @@ class Details {
     return {
       subject: cable,
       ...this.headingOf(rows, "on it"),
-      columns: [...this.linkColumns(), column("rate", ({ link }) => snapshot.rateOf(link), rateText), column("reported", ({ report }) => report && -snapshot.run.busyS(report), seenText)],
+      columns: [...this.linkColumns(), column("rate", ({ link }) => snapshot.rateOf(link), (_, { link }) => snapshot.paceText(link)), column("reported", ({ report }) => report && -snapshot.run.busyS(report), seenText)],
       rows,
     };
   }
@@ -99,8 +99,8 @@ class Details {
 
   linkTitle(link) {
     const { snapshot } = this;
-    const pace = !snapshot.sending.includes(link) ? "not sending" : snapshot.percentOf(link) === 0 ? "delivering nothing" : snapshot.percentOf(link) ? `about ${rateText(snapshot.rateOf(link))}` : "sending";
-    return `${link.name}, job ${link.job}: ${pace}`;
+    const pace = snapshot.percentOf(link) === undefined ? "sending" : `delivering ${snapshot.paceText(link)}`;
+    return `${link.name}, job ${link.job}: ${snapshot.sending.includes(link) ? pace : "not sending"}`;
   }
 
   hopsOf(link) {
@@ -124,6 +124,7 @@ class Details {
     return {
       subject: link.name,
       title: `${this.linkTitle(link)}, spread over lanes (${rows.length} seen)`,
+      note: "Thin lines are the other shortest paths, which lanes that were not sampled may take.",
       columns: [
         column("lane", (report) => report.lane),
         column("path", (report) => switchesOn(snapshot.graph, report)),

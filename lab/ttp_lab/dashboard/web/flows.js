@@ -65,7 +65,7 @@ class FlowTable {
       columns: [
         column("TTP link", ({ link }) => link.name, String, ({ link }) => this.follow(link)),
         column("job", ({ link }) => link.job),
-        column("rate", ({ link }) => snapshot.rateOf(link), rateText),
+        column("rate", ({ link }) => snapshot.rateOf(link), (_, { link }) => snapshot.paceText(link)),
         column("path", pathText),
       ],
       rows: snapshot.sending.map((link) => ({ link, label: snapshot.run.groups[link.group] })),

@@ -46,7 +46,7 @@ class Log {
 
   omissions({ events, all_events, summary }) {
     if (all_events > events.length) return `${count(events.length)} of ${count(all_events)} events were kept.`;
-    const listed = events.filter((event) => event.kind === "move" && event.link).length;
+    const listed = events.filter((event) => event.text.startsWith(`${event.link} now takes`)).length;
     return listed < summary?.moves ? `Reports show ${count(listed)} of the ${counted(summary.moves, "move")}.` : "";
   }
 

@@ -39,7 +39,8 @@ class Shapes {
     if (node.fold) {
       const bottom = Math.max(this.pointOf(node.x, node.bottom).y + 14, y + 14 + FOLD_ROW_HEIGHT * node.fold.rows.length);
       const label = this.labelFor([node.name, node.name.match(/\d*$/)[0]], space - 6, x, y);
-      return { node, x, y: (y - 10 + bottom) / 2, halfWidth: Math.min(0.45 * space, 50), halfHeight: (bottom - y + 10) / 2, label, socket: { x, y: node.y ? y - 10 : bottom } };
+      const halfWidth = Math.min(0.45 * space, Math.max(50, 2 * most(node.fold.rows.map((row) => row.length))));
+      return { node, x, y: (y - 10 + bottom) / 2, halfWidth, halfHeight: (bottom - y + 10) / 2, label, socket: { x, y: node.y ? y - 10 : bottom } };
     }
     const isHost = this.graph.hostSet.has(node.name);
     const fits = this.nameWidths[isHost ? "host" : "switch"] + (isHost ? 3 : 11) < space;
@@ -52,7 +53,7 @@ class Shapes {
   makeHostBox(node, texts, space, x, y) {
     const radius = clamp(space / 3, 0.5, 5);
     const [right, down] = node.outward ?? [0, 1];
-    const reach = node.outward ? clamp(0.3 * node.reach * this.view.zoom * this.width, 10, 34) : 0;
+    const reach = node.outward ? clamp(0.14 * node.reach * this.view.zoom * this.width, 16, 34) : 0;
     const box = { node, isHost: true, x: x + right * (reach + (reach && this.nameWidths.switch / 2)), y: y + down * reach, halfWidth: radius, halfHeight: radius };
     return { ...box, label: this.labelFor(texts, Infinity, box.x + 20 * right, box.y + 15 * down) };
   }

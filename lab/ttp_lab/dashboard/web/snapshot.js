@@ -80,6 +80,11 @@ class Snapshot {
     return (this.percentOf(link) * this.run.host_rate_bps) / 100;
   }
 
+  /** Rates are recorded in whole percents, and any trickle as 1. */
+  paceText(link) {
+    return this.percentOf(link) === 1 ? `under ${rateText(2 * this.rateOf(link))}` : rateText(this.rateOf(link));
+  }
+
   /** Live, a TTP link has a row for each group that it has been in. */
   linkNamed(name) {
     const rows = this.run.linksNamed.get(name) ?? [];
@@ -128,6 +133,13 @@ class Snapshot {
       if (report || isThere(this.directionsOf(link))) return [{ link, report, isSure: true }];
       return reports.length && this.isSpread(link) && isOnShortestPath(link, reports[0].hops.length + 1) ? [{ link, isSure: false }] : [];
     });
+  }
+
+  /** The cables of all shortest paths between its hosts, except dead ones. */
+  cablesOpenTo({ src, dst }) {
+    const [near, far] = [src, dst].map((host) => this.graph.distancesFrom([host]));
+    const isOnPath = ([from, to]) => near.get(from) + 1 + far.get(to) === near.get(dst) && ![from, to].some((name) => this.graph.hostSet.has(name));
+    return [...this.graph.cables.keys()].filter((cable) => !this.isDead(cable) && waysOf(cable).some((way) => isOnPath(this.graph.endsOf(way))));
   }
 
   /** Gives a function that says whether a path of some length between a TTP link's hosts can cross one of the cables. */

@@ -41,7 +41,8 @@ function differenceOf(runs) {
 function situationOf(snapshot) {
   const { run, frame, graph, moment } = snapshot;
   if (!frame) return run.frames.length ? "Nothing is kept of this moment." : "Waiting for the controller.";
-  const sending = `${counted(frame.sending, "TTP link")} ${frame.sending === 1 ? "is" : "are"} sending ${rateText(sum(frame.goodput_bps))}.`;
+  const totalBps = sum(frame.goodput_bps);
+  const sending = `${counted(frame.sending, "TTP link")} ${frame.sending === 1 ? "is" : "are"} sending${totalBps ? ` ${rateText(totalBps)}` : ""}.`;
   const faults = [...snapshot.states].map(([cable, state]) => {
     const event = run.events.findLast((each) => each.kind === "fault" && each.cables.includes(cable) && isBy(each, moment));
     const hit = event && snapshot.states.size <= MOST_NAMED && Snapshot.before(run, event).linksOn([cable]).length;
