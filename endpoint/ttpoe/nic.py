@@ -1,16 +1,17 @@
 """The memory of one NIC, and its counters. `core.api` works on it."""
 
+import math
 import random
 from dataclasses import dataclass, fields
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ttp_native.memory import address_of, allocate
 from ttpoe import congestion
-from ttpoe.congestion.record import CONTROL_BYTES
+from ttpoe.congestion.record import CONTROL_BYTES, LinkView
 from ttpoe.core import records
 from ttpoe.core.records import (
     ARRIVAL_SLOTS,
@@ -81,6 +82,14 @@ _SUMMED = [field.name for field in fields(Counters) if field.name != "longest_st
 #: Fields of a Link, each of 64 bits.
 _COUNTED = ["nic", "landed_bytes", "longest_stall_ps", *(name for name in _SUMMED if name != "used_lanes")]
 _COUNTED_WORDS = np.array([Link.offset_of(name) // 8 for name in _COUNTED])
+
+
+class Sending(NamedTuple):
+    """What a link's congestion control allows and knows. NaN for what it doesn't."""
+
+    window_frames: float = math.nan
+    pace_bps: float = math.nan
+    round_trip_s: float = math.nan
 
 
 class Host:
@@ -229,6 +238,17 @@ class Nic:
         """An array of the one Link record at this address."""
         index = (address - self.record["links"]) // Link.itemsize
         return self._parts["links"].view(Link)[index : index + 1]
+
+    def sending(self, peer_mac: int, vc: int) -> Sending:
+        """Of the open link with a peer, which holds the window for all its lanes."""
+        links = self.links
+        is_leader = (links["nic"] != 0) & (links["lane"] == 0) & (links["state"] >= records.State.OPEN)
+        for control in links["control"][is_leader & (links["peer_mac"] == peer_mac) & (links["vc"] == vc)]:
+            view = np.frombuffer(
+                self._parts["controls"], LinkView.dtype, 1, control - self.record["controls"]
+            )[0]
+            return Sending(view["window"], view["rate"] * self.settings.rate_bps, view["rtt_s"] or math.nan)
+        return Sending()
 
     def latency(self, link: int | None = None) -> Histogram:
         """The round trips of a link, or of all if they share the NIC's histogram."""

@@ -121,6 +121,11 @@ def test_scattering_keeps_each_servers_ranks_together():
     assert hosts.tolist() != list(range(16))
 
 
+def test_a_scattered_jobs_rings_follow_its_ranks_and_not_its_hosts():
+    scenario = api.prepare(f"{SMALL},dp=16,placement=scattered", topology="fat-tree:k=4")
+    assert scenario.flows.dst.tolist() == np.roll(scenario.jobs[0].hosts, -1).tolist()
+
+
 @pytest.mark.parametrize("options", [{}, {"routing": "ecmp"}])
 def test_a_shrunk_run_predicts_the_full_one_on_congested_uplinks(options):
     spec = "training:model=mixtral-8x7b,layers=1,hidden=1024,ffn=1024,vocab=1024,seq=2048,ep=8,dp=8"

@@ -17,7 +17,7 @@ from ttpoe.core.records import Failure, State, Write
 from ttpoe.latency import Histogram
 from ttpoe.live.driver import Port
 from ttpoe.live.memory import TICKET_MASK, Arrival, Buffer, Memory, secret_of
-from ttpoe.nic import Counters, Nic
+from ttpoe.nic import Counters, Nic, Sending
 from ttpoe.wire import format_mac
 
 _CAUSES = {
@@ -129,6 +129,10 @@ class Connection:
     def is_spent(self) -> bool:
         """It has ended, and has no bytes left to receive."""
         return self._ended
+
+    def sending(self) -> Sending:
+        """Its window, its pace and its latest round trip. With several planes, the first one's."""
+        return self._nic.sending(self.peer_mac, self.vc)
 
     def counters(self) -> Counters:
         if self._final:

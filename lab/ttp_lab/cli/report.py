@@ -91,7 +91,7 @@ def print_result(result: Result) -> None:
         out.print(_iterations(result), "")
         for job in scenario.jobs[:MOST_PATHS_SHOWN]:
             ended = [each for each in result.jobs.get(job.name, ()) if each.time_s is not None]
-            if ended:
+            if ended and (ended[-1].critical_path or {}).get("collectives"):
                 out.print(_critical_path(job.name, ended[-1]), "")
     out.print(labels, "")
     if result.was_stopped(scenario.steps - 1):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 #: Over all iterations and steps of a run. Each is remembered in 32 bytes.
 MAX_TURNS = 64_000_000
+MAX_JOBS = 4096
 _MOST_NAMED = 4
 
 

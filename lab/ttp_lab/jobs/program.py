@@ -117,9 +117,11 @@ def _with_algorithm(form: Form, wanted: str) -> Form:
 
 
 def _by_server(ops: Ints, servers: Ints) -> tuple[Ints, Ints]:
-    """Each group with a server's members side by side, and how many those are: 1, unless all have as many."""
-    order = np.argsort(servers, axis=1, kind="stable")
-    is_first = np.diff(np.take_along_axis(servers, order, axis=1), prepend=-1) != 0
-    local = ops.shape[1] // is_first.sum(axis=1)
-    is_even = (is_first == (np.arange(ops.shape[1]) % local[:, None] == 0)).all(axis=1)
-    return np.take_along_axis(ops, order, axis=1), np.where(is_even, local, 1)
+    """Each group with a server's members side by side, and how many those are: 1, unless all have as many.
+
+    Servers keep the order of their first members, so a ring still follows the ranks and not the hosts.
+    """
+    keys = (np.arange(len(ops))[:, None] * (servers.max() + 1) + servers).ravel()
+    _, firsts, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    order, sizes = np.argsort(firsts[inverse], kind="stable"), counts[inverse].reshape(ops.shape)
+    return ops.ravel()[order].reshape(ops.shape), np.where(np.ptp(sizes, axis=1) == 0, sizes[:, 0], 1)

@@ -14,6 +14,7 @@ from ttp_lab.faults import Fault
 from ttp_lab.flows import Floats, Ints
 from ttp_lab.jobs.state import Turns
 from ttp_lab.results.path_records import PathTable
+from ttp_lab.results.tables import Columns
 
 
 class Event(NamedTuple):
@@ -47,6 +48,8 @@ class Sample:
     #: Shaped (cables, 2): how long each end has been paused or out of credits, on any VC, since the start.
     #: None if the fabric has no flow control.
     paused_s: Floats | None = None
+    #: For each of the scenario's `watched_flows`, a `ttpoe.nic.Sending`.
+    sending: Sequence[tuple[float, float, float]] = ()
 
 
 class Observer:
@@ -127,6 +130,9 @@ class Measurements:
     turns_origins_ps: Sequence[int] = ()
     #: For a flow whose frames telemetry saw waiting, the cable where they waited longest.
     bottlenecks: Mapping[int, str] = field(default_factory=dict)
+    #: What the setting `watch` names, over time.
+    flow_series: Columns = field(default_factory=dict)
+    cable_series: Columns = field(default_factory=dict)
     #: The round trips of PAYLOAD frames, for each label: a mapping for each step that ran.
     round_trips: Sequence[Mapping[str, Distribution]] = ()
     events: Sequence[Event] = ()

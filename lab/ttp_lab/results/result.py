@@ -213,6 +213,14 @@ class Result:
             for label, score in self.labels(step).items()
         ]
 
+    def flow_series(self) -> Columns:
+        """A row for each sample of each flow that `watch` names."""
+        return self.measured.flow_series
+
+    def cable_series(self) -> Columns:
+        """Likewise for each direction of its cables."""
+        return self.measured.cable_series
+
     def event_table(self) -> list[dict[str, Any]]:
         """The controller's decisions and the faults."""
         return [event._asdict() for event in self.measured.events]

@@ -31,7 +31,7 @@ def _plain(column: NDArray[Any]) -> list[Any]:
 
 
 def _slices(columns: Columns) -> Iterator[list[NDArray[Any]]]:
-    for first in range(0, max(map(len, columns.values())), ROWS_AT_ONCE):
+    for first in range(0, max(map(len, columns.values()), default=0), ROWS_AT_ONCE):
         yield [column[first : first + ROWS_AT_ONCE] for column in columns.values()]
 
 

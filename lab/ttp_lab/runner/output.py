@@ -75,6 +75,10 @@ def _further_files(scenario: Scenario) -> dict[str, Callable[[Path, Result], Non
     if scenario.jobs:
         files["jobs.csv"] = lambda path, result: write_csv(path, result.job_table())
         files["timeline.csv"] = _write_timelines
+    if scenario.watched_flows:
+        files["flow_series.csv"] = lambda path, result: write_columns_csv(path, result.flow_series())
+    if scenario.watched_cables:
+        files["cable_series.csv"] = lambda path, result: write_columns_csv(path, result.cable_series())
     return files
 
 
@@ -82,7 +86,7 @@ def _write_timelines(path: Path, result: Result) -> None:
     """Each job's last iteration."""
     tables = [result.timeline(job.name) for job in result.scenario.jobs if result.measured.turns]
     columns = {key: np.concatenate([table[key] for table in tables]) for key in (tables[0] if tables else ())}
-    write_columns_csv(path, columns or {"job": np.empty(0)})
+    write_columns_csv(path, columns)
 
 
 def _write_files(folder: Path, result: Result, recorder: Recorder, queues: QueueRecorder) -> None:

@@ -1,8 +1,10 @@
 """The three places where a scenario can run. Each is imported only when it is used."""
 
+from functools import partial
 from typing import Any
 
 from ttp_lab.results.measurements import Observer
+from ttp_lab.results.observed import observed
 from ttp_lab.results.result import Result
 from ttp_lab.scenario.model import Scenario, check_length
 from ttp_lab.scenario.prepare import Source, prepare_described, prepare_idle, read_workload
@@ -42,7 +44,7 @@ def run(scenario: Scenario, observer: Observer | None = None) -> Result:
     if scenario.target == "sim":
         from ttp_lab.sim import target as sim
 
-        return Result(scenario, sim.run(scenario, observer or Observer()))
+        return observed(scenario, observer or Observer(), partial(sim.run, scenario))
     from ttp_lab.live.run import target as live
 
-    return Result(scenario, live.run(scenario, observer or Observer()))
+    return observed(scenario, observer or Observer(), partial(live.run, scenario))

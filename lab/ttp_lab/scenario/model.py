@@ -71,6 +71,9 @@ class Scenario(Settings):
     declared: Mapping[str, bool] = field(default_factory=dict)
     #: Every size is this many times smaller than the user's.
     shrunk_by: int = 1
+    #: The indexes of what `watch` names.
+    watched_flows: tuple[int, ...] = ()
+    watched_cables: tuple[int, ...] = ()
 
     @cached_property
     def is_background(self) -> NDArray[np.bool_]:

@@ -21,6 +21,7 @@ from ttp_lab.scenario.formats.detect import read_workload_file
 from ttp_lab.scenario.formats.flow_file import FlowFile
 from ttp_lab.scenario.formats.sizes import Sizes
 from ttp_lab.scenario.model import Scenario, Tenant
+from ttp_lab.scenario.watched import with_watched
 from ttp_lab.scenario.workloads.catalog import KINDS, Workload
 from ttp_lab.scenario.workloads.together import with_traffic
 from ttp_topologies.described import GPUS_A_SERVER, describe, expand_names
@@ -75,6 +76,8 @@ def prepare_described(
     with file.blamed():
         check_flow_count(scenario.steps * len(scenario.flows))
         scenario = shrink.fitted(scenario, asked.host_rate_bps)
+    with (given if "watch" in given else file).blamed():
+        scenario = with_watched(scenario) if scenario.watch else scenario
     faults = _faults(scenario, file.tables("faults") + given.tables("faults"), values.get("random_faults", 0))
     if any(part.kind == "failover" for part in workloads):
         faults += read_fault(Table(_FAILOVER), scenario)

@@ -45,7 +45,7 @@ class Setting(NamedTuple):
 
     @property
     def shown_default(self) -> str:
-        if self.default is None:
+        if self.default in (None, ()):
             return self.unset
         text = units.format_time(self.default) if self.field.endswith("_s") else str(self.default)
         return f"`{text.replace(' ', '').lower()}`"
@@ -110,6 +110,11 @@ def _lanes(value: object) -> int | None:
     return None if is_auto else units.whole(value, "a value other than auto", 1, MAX_LANES)
 
 
+def _watched(value: object) -> tuple[str, ...]:
+    parts = value if isinstance(value, list | tuple) else re.split("[,+]", str(value))
+    return tuple(filter(None, (str(part).strip() for part in parts)))
+
+
 def _shrink(value: object) -> int | None:
     is_auto = str(value).strip().lower() == "auto"
     return None if is_auto else units.whole(value, "a value other than auto", 1, 10**9)
@@ -161,6 +166,10 @@ class Settings:
     shrink: int | None = _setting(None, _shrink, "--shrink auto|N",
         "Divide every size and every cable's rate by this, which makes a run that much cheaper and keeps its "
         "times. `auto` shrinks only large training jobs and traces.", unset="`auto`")
+    watch: tuple[str, ...] = _setting((), _watched, "--watch A,B",
+        "Record these over time: flows by name, by label or as in `h0-h5`, and cables as in `leaf0-spine1`.")
+    watch_interval_s: float | None = _setting(None, _seconds(units.duration_ps), "",
+        "The time between their samples.", unset="1/200 of a step's ideal")
     declare: bool = _setting(False, flag, "--declare/--no-declare",
         "Tell the controller each job's traffic beforehand.")
     payload_bytes: int = _setting(Endpoint.payload_bytes, count(1, MAX_PAYLOAD_BYTES), "--payload BYTES",

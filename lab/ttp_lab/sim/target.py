@@ -19,14 +19,20 @@ from ttp_lab.sim.drops import Drops
 from ttp_lab.sim.fabric import SimFabric
 from ttp_lab.sim.network import TOO_LONG
 from ttp_lab.sim.path_records import PathRecords
+from ttp_lab.sim.traffic import Traffic
 from ttp_lab.steps import NextStep, Steps
 from ttp_switch.records import NEVER
+
+#: In a step with background traffic.
+_LOOKS = 64
 
 
 @collected_apart()
 def run(scenario: Scenario, observer: Observer) -> Measurements:
     began_s = time.perf_counter()
-    last_start_s = min(scenario.flows.delay_ps.max() / PS_PER_S, scenario.until_s or math.inf)
+    last_start_s = min(
+        scenario.flows.delay_ps[~scenario.is_background].max() / PS_PER_S, scenario.until_s or math.inf
+    )
     least_s = (
         scenario.steps * (max(last_start_s, scenario.expected_step_s) + scenario.pause_s) - scenario.pause_s
     )
@@ -49,6 +55,25 @@ def run(scenario: Scenario, observer: Observer) -> Measurements:
     return replace(measured, capture_failure=next((each.failure for each in captures if each.failure), None))
 
 
+class _Background:
+    """Notices when nothing else is left of a step. It looks at set times, whoever observes the run."""
+
+    def __init__(self, fabric: SimFabric, traffic: Traffic) -> None:
+        self._fabric, self._traffic, self._began_ps = fabric, traffic, fabric.network.now_ps
+        self.is_alone, self._is_looking = False, bool(fabric.scenario.background)
+        self._look()
+
+    def stop_looking(self) -> None:
+        self._is_looking = False
+
+    def _look(self) -> None:
+        scenario, now_ps = self._fabric.scenario, self._fabric.network.now_ps
+        if self._is_looking:
+            self.is_alone = self._traffic.is_only_background_left(scenario.background, scenario.is_background)
+            span_ps = max(round(scenario.expected_step_s * PS_PER_S), now_ps - self._began_ps)
+            self._fabric.timeline.at_fabric(now_ps + span_ps // _LOOKS + 1, self._look)
+
+
 class Experiment:
     """A scenario's steps on a fabric. Making one boots the fabric and opens the TTP links."""
 
@@ -60,8 +85,8 @@ class Experiment:
             self._steps.errors.append("the controller did not find every host and cable")
         fabric.take_events()
         self._traffic = fabric.connect(self._scenario.flows)
-        if self._scenario.declare and lanes_offered(self._scenario) == 1:
-            fabric.declare(self._scenario.declarations())
+        if lanes_offered(self._scenario) == 1 and (declarations := self._scenario.declarations()):
+            fabric.declare(declarations)
         self._origin_ps = self._network.now_ps
         self._earlier = self._network.read_ports()
         self._events: list[Event] = []
@@ -98,6 +123,7 @@ class Experiment:
         for fault in step.faults:
             fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
         fabric.start_step(traffic)
+        background = _Background(fabric, traffic)
         is_done, delivered_bytes, progress_ps = False, 0, network.now_ps
         until_s = self._scenario.until_s
         until_ps = NEVER if until_s is None else network.now_ps + round(until_s * PS_PER_S)
@@ -108,13 +134,15 @@ class Experiment:
                 stalled_ps = network.now_ps - progress_ps
                 stop_ps = network.now_ps + max(round(interval_s * PS_PER_S), stalled_ps // 8, 1)
             is_done = fabric.timeline.run(
-                min(stop_ps, until_ps), lambda: not traffic.is_running or bool(fabric.deadlock)
+                min(stop_ps, until_ps),
+                lambda: background.is_alone or not traffic.is_running or bool(fabric.deadlock),
             )
             sample = self._sample(step.number)
             if (total_bytes := int(sample.delivered_bytes.sum())) > delivered_bytes:
                 delivered_bytes, progress_ps = total_bytes, network.now_ps
             self._observer.sample(sample)
             self._path_records.hand_over()
+        background.stop_looking()
 
     def _sample(self, step: int) -> Sample:
         events = self._fabric.take_events(self._origin_ps)
@@ -132,6 +160,7 @@ class Experiment:
             round_trips=self._traffic.round_trip_counts(),
             events=events,
             faults=self._fabric.applied,
+            sending=[self._traffic.sending(flow) for flow in self._scenario.watched_flows],
             paused_s=link_layer.paused_s() if link_layer and link_layer.is_lossless else None,
         )
 

@@ -19,6 +19,7 @@ from ttp_lab.steps import StepOutcome
 from ttp_native.memory import address_of, allocate
 from ttpoe.core.records import Failure
 from ttpoe.latency import BUCKETS, Tally
+from ttpoe.nic import Sending
 
 _UNSTARTED = -1
 _MOST_NAMED = 3
@@ -148,6 +149,12 @@ class Traffic:
         return bool(
             (has_ended and self._jobs.have_ended(background)) or self._failures()[~is_background].any()
         )
+
+    def sending(self, flow: int) -> Sending:
+        """At its sender's first port."""
+        topology, flows = self._network.topology, self.flows
+        nic = self._network.nics[topology.hosts[flows.src[flow]], 1]
+        return nic.sending(topology.mac_of(int(flows.dst[flow]), 1), int(flows.vc[flow]))
 
     def round_trip_counts(self) -> Ints:
         counts: Ints = self._latencies.sum(axis=0)

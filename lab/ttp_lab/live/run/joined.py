@@ -15,6 +15,7 @@ from ttp_lab.live.controller import control
 from ttp_lab.live.fabric.running import Running
 from ttp_lab.live.run import measure
 from ttp_lab.results.measurements import Observer
+from ttp_lab.results.observed import observed
 from ttp_lab.results.result import Result
 from ttp_lab.scenario import controller_config
 from ttp_lab.scenario.model import Scenario, check_length
@@ -58,7 +59,11 @@ def run(fabric: Running, scenario: Scenario, observer: Observer) -> Result:
     measure.check(scenario)
     scenario = replace(scenario, routing=control.progress(fabric.layout.claim).routing or "unknown")
     try:
-        return Result(scenario, asyncio.run(measure.measure(fabric, scenario, observer, time.monotonic())))
+        return observed(
+            scenario,
+            observer,
+            lambda each: asyncio.run(measure.measure(fabric, scenario, each, time.monotonic())),
+        )
     finally:
         for repair in [fault for fault in scenario.faults if fault.kind in REPAIRS]:
             fabric.apply(repair)

@@ -21,6 +21,7 @@ from ttp_lab.steps import StepOutcome
 from ttp_topologies.graph import Topology
 from ttpoe.latency import BUCKETS, Histogram
 from ttpoe.live import LinkError
+from ttpoe.nic import Sending
 
 #: Margins, so that a flow cannot run out of bytes before a stop that comes late.
 _LATE_STOP_S, _FIRST_WINDOW_BYTES = 1.0, 1 << 16
@@ -127,6 +128,11 @@ class Step:
             return self._stopped_bytes
         is_streamed = self._scenario.is_plain & ~self._is_inside & ~np.isnan(self.start_s)
         return np.where(is_streamed, self._carrier.delivered_bytes(), self._whole_bytes)
+
+    def sending(self) -> list[Sending]:
+        """For each flow that is watched."""
+        numbers = self._flows.links.of_flow[list(self._scenario.watched_flows)].tolist()
+        return [self._directions[n].sender.sending() if n in self._directions else Sending() for n in numbers]
 
     def round_trips(self) -> dict[str, Histogram]:
         """For each label, those of the directions that carry it."""

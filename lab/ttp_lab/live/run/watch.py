@@ -96,6 +96,7 @@ class Watch:
             round_trips=np.stack([histogram.counts for histogram in step.round_trips().values()]),
             events=self.events[self._events_shown :],
             faults=self.faults,
+            sending=step.sending(),
         )
         self._events_shown = len(self.events)
         self._observer.sample(sample)

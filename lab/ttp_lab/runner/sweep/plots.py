@@ -103,7 +103,9 @@ def _queues(figure: Figure, series: Series) -> None:
     for (name, records), style in zip(series.items(), _styles(), strict=False):
         runs = [record["deepest_queue"].T for record in records if len(record["deepest_queue"])]
         times_s = np.linspace(0, max((times[-1] for times, _ in runs), default=0), _QUEUE_POINTS)
-        seeds = np.array([np.interp(times_s, *run, right=0) for run in runs] or [0 * times_s])
+        seeds = np.array(
+            [np.interp(times_s, times, frames, right=0) for times, frames in runs] or [0 * times_s]
+        )
         axes.plot(times_s, seeds.mean(axis=0), label=name, **style)
         axes.fill_between(times_s, seeds.min(axis=0), seeds.max(axis=0), color=style["color"], **_BAND)
     axes.set(

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ttp_input.chakra import CommType, Node, NodeType, read_trace
-from ttp_input.errors import InputError, shown, unknown
+from ttp_input.errors import InputError, located, shown, unknown
 from ttp_input.text import read_text
-from ttp_lab.jobs.graph import NONE, Form, Graph
+from ttp_lab.jobs.graph import NONE, Form, Graph, check_operation_count
 from ttp_lab.scenario.formats.trace import Group, Trace
 from ttp_lab.scenario.workloads.training import USUAL_TFLOPS
 from ttp_topologies.graph import MAX_HOSTS
@@ -51,7 +51,12 @@ def read_chakra(path: Path) -> Graph:
     files = _rank_files(path)
     reader = _Reader(files)
     for rank, file in enumerate(files):
-        reader.add_rank(rank, list(read_trace(file, _WANTED)))
+        nodes = list(read_trace(file, _WANTED))
+        with located(file.parent):
+            if rank == 0:  # the files that are as large have about as many, and need not be read to see that
+                sizes = [each.stat().st_size if each.exists() else 0 for each in files]
+                check_operation_count(len(nodes) // 2 * sum(size >= sizes[0] for size in sizes))
+            reader.add_rank(rank, nodes)
     return reader.graph()
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ttp_input import units
 from ttp_input.errors import InputError, located, shown, unknown
-from ttp_lab.jobs.graph import ENDED, STARTED, Graph
+from ttp_lab.jobs.graph import ENDED, STARTED, Graph, check_operation_count
 from ttp_lab.scenario.formats.trace import ANY, Trace
 from ttp_topologies.graph import MAX_HOSTS
 
@@ -30,11 +30,12 @@ def without_comments(text: str) -> str:
 
 
 def read_goal(path: Path, text: str) -> Graph:
-    text = without_comments(text)
+    text = without_comments(text).replace("\N{NO-BREAK SPACE}", " ")
     if not (beginning := BEGINNING.search(text)):
         raise InputError("a GOAL schedule begins with num_ranks", path, 1)
     line = text.count("\n", 0, beginning.start()) + 1
     with located(path, line):
+        check_operation_count(sum(text.count(f": {word} ") for word in ("send", "recv", "calc")))
         reader = _Reader(path, units.whole(beginning[1], "num_ranks", 2, MAX_HOSTS))
     if text[: beginning.start()].strip():
         reader.trace.notes.append(f"the text before line {line} is taken for a title")

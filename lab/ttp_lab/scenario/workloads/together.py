@@ -8,7 +8,7 @@ import numpy as np
 from ttp_input.errors import InputError
 from ttp_input.table import Table
 from ttp_lab.flows import PS_PER_S, Flows, Merge
-from ttp_lab.jobs.placed import MAX_TURNS, PlacedJob
+from ttp_lab.jobs.placed import MAX_JOBS, MAX_TURNS, PlacedJob
 from ttp_lab.scenario.model import Scenario
 from ttp_lab.scenario.workloads.catalog import Workload
 from ttp_lab.scenario.workloads.listed import listed_flows
@@ -84,6 +84,8 @@ class _Traffic:
 
     def _job(self, number: int, workload: Workload, stage: Stage) -> Flows:
         name = workload.values.get("job", self._unused(workload.kind, number))
+        if len(self._jobs) == MAX_JOBS:
+            raise workload.table.error(f"a scenario can have {MAX_JOBS:,} jobs with a graph")
         if name in self._names:
             raise workload.table.error(f"another job is named {name!r}", "job")
         job = replace(workload.job(stage, name), first_flow=sum(map(len, self.parts)))
