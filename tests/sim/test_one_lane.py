@@ -34,6 +34,21 @@ def test_steps_too_close_for_the_controller_gain_from_the_paths_found_before():
     assert np.mean(later) < 0.95 * first
 
 
+def test_a_short_incast_loses_its_last_frames_without_a_timeout_and_beats_ecmp():
+    adaptive, ecmp = (
+        over_ideal("incast", range(1, 9), size="200KB", steps=3, routing=routing)
+        for routing in ("adaptive", "ecmp")
+    )
+    assert (adaptive < ecmp).all() and adaptive.max() < 2.2
+
+
+def test_a_rare_loss_on_a_free_path_costs_a_round_trip_and_no_window():
+    topology = "leaf-spine:leaves=2,spines=1,hosts=1,loss=0.0001"
+    result = api.run("permutation", topology=topology, size="16MB", lanes=1)
+    losses = result.measured.frames.dropped
+    assert losses > 5 and result.steps[0].completion_s < result.steps[0].ideal_s + losses * 8.4e-6
+
+
 def test_cables_of_mixed_speeds_are_used_as_well_as_by_wcmp(tmp_path):
     (path := tmp_path / "mixed.toml").write_text(MIXED_SPEEDS)
     traffic = {"topology": str(path), "load": 0.5, "duration": "300us", "sizes": "200KB", "lanes": 1}

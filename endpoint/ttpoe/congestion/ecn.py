@@ -112,6 +112,11 @@ def on_ack(link: Link) -> None:
 
 
 def on_loss(link: Link) -> None:
-    link.has_lost, link.free_frames, link.is_wary = 1.0, 0.0, 0.0
+    # A rare loss on a path with no queue is a cable's, and sending less would not help.
+    is_by_chance = link.free_frames >= max(FREE_FRAMES, link.window / 2) and not link.timed_out
+    link.free_frames = link.is_wary = 0.0
+    if is_by_chance:
+        return
+    link.has_lost = 1.0
     most = 1.0 if link.timed_out else OVERRUN_WINDOW if link.rounds < 2 else link.window
     _set_window(link, min(link.window / 2, most))

@@ -159,8 +159,9 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
     elif link.checks >= _PROMPT_CHECKS:
         _rest(nic, link, now_ps)
     has_chunks = link.stripe != 0 and stripe_at(link.stripe).busy != 0 and not link.is_dead
+    may_be_lost = has_chunks or (not is_lane and (link.sending == 0 or link.checks > 1))
     # Before the first ACK, a silence is more likely an incast's queue, which the question would lengthen.
-    if has_chunks and control_of(link).rtt_s > 0 and (link.checks % 2 == 0 or link.checks > _PROMPT_CHECKS):
+    if may_be_lost and control_of(link).rtt_s > 0 and (link.checks % 2 == 0 or link.checks > _PROMPT_CHECKS):
         _ask_for_last_frame(nic, link, now_ps)
     if may_check:
         check_path(nic, link)
