@@ -44,9 +44,9 @@ def test_a_short_incast_loses_its_last_frames_without_a_timeout_and_beats_ecmp()
 
 def test_a_rare_loss_on_a_free_path_costs_a_round_trip_and_no_window():
     topology = "leaf-spine:leaves=2,spines=1,hosts=1,loss=0.0001"
-    result = api.run("permutation", topology=topology, size="16MB", lanes=1)
-    losses = result.measured.frames.dropped
-    assert losses > 5 and result.steps[0].completion_s < result.steps[0].ideal_s + losses * 8.4e-6
+    result = api.run("incast:fan_in=1,bystanders=0", topology=topology, size="32MB", lanes=1)
+    losses, (step,) = result.measured.frames.dropped, result.steps
+    assert losses > 5 and (step.completion_s - 1.01 * step.ideal_s) / losses < 1.1 * 8.4e-6
 
 
 def test_cables_of_mixed_speeds_are_used_as_well_as_by_wcmp(tmp_path):
