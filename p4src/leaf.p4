@@ -75,7 +75,16 @@ control Leaf(inout headers_t hdr, inout metadata_t meta, inout standard_metadata
 
         if (hdr.tag.kind == Kind.DATA && meta.link.tracked && arrival.from_host) {
             if (!spread) {
-                KeepPath.apply(hdr, meta, steered);
+                bool goes_back;
+                if (steered) {
+                    Steer.apply(hdr, meta.link, meta.history, meta.candidates, meta.settings, meta.now_us,
+                                meta.route, meta.placed);
+                    NumberPath.apply(hdr, meta.link, meta.path_number);
+                }
+                Remember.apply(hdr.ttp, meta.link, meta.history, meta.route, meta.placed, meta.now_us, goes_back);
+                if (goes_back && steered) {
+                    CheckAgain.apply(hdr, meta, TRY_RANDOM);
+                }
             }
             bool new_path = !spread && ((meta.placed && meta.route != meta.history.route) ||
                                         meta.history.flags & KNOWS_IDS == 0);

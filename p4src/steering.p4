@@ -141,19 +141,3 @@ control Steer(in headers_t hdr, in link_t link, in history_t history, in candida
         }
     }
 }
-
-// For a PAYLOAD of a TTP link that has a slot, and is no lane.
-control KeepPath(inout headers_t hdr, inout metadata_t meta, in bool steered) {
-    apply {
-        bool goes_back;
-        if (steered) {
-            Steer.apply(hdr, meta.link, meta.history, meta.candidates, meta.settings, meta.now_us, meta.route,
-                        meta.placed);
-            NumberPath.apply(hdr, meta.link, meta.path_number);
-        }
-        Remember.apply(hdr.ttp, meta.link, meta.history, meta.route, meta.placed, meta.now_us, goes_back);
-        if (goes_back && steered) {
-            CheckAgain.apply(hdr, meta, TRY_RANDOM);
-        }
-    }
-}
