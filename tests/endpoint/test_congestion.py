@@ -80,13 +80,12 @@ def test_fixed_keeps_losing_frames_in_that_incast():
     assert network.drops > drops + 1000
 
 
-def test_trimming_spares_an_incast_its_timeouts():
-    def timeouts(trim):
-        network = busy("ecn", 30, trim=trim)
-        network.shares(3000)
-        return sum(link.counters.timeouts for link in network.links)
-
-    assert timeouts(trim=True) == 0 < timeouts(trim=False)
+@pytest.mark.parametrize("trim", [True, False])
+def test_an_incast_that_overflows_its_buffer_needs_no_timeout(trim):
+    network = busy("ecn", 30, trim=trim)
+    network.shares(3000)
+    counters = [link.counters for link in network.links]
+    assert sum(each.timeouts for each in counters) == 0 < sum(each.replayed_frames for each in counters)
 
 
 def test_ecn_fits_more_links_than_the_path_and_its_buffer_hold_frames():

@@ -98,8 +98,11 @@ def test_an_overdue_ack_brings_checks_that_name_the_oldest_frame_and_back_off(si
     peer.link.send(3 * KB)
     peer.numbers(US)
     peer.answer(Opcode.ACK, 0)
-    checks = peer.host.sent(TIMEOUT - US)
-    assert {(f["opcode"], f["rxid"] - peer.first) for f in checks} == ({("CHECK", 1)} if signed else set())
+    sent = peer.host.sent(TIMEOUT - US)
+    checks = [frame for frame in sent if frame["opcode"] == "CHECK"]
+    assert {f["rxid"] - peer.first for f in checks} == ({1} if signed else set())
+    questions = {(f["opcode"], f["txid"] - peer.first) for f in sent if f not in checks}
+    assert questions == ({("PAYLOAD", 2)} if signed else set())  # after the last frame
     gaps = [round((b["time"] - a["time"]) / FAST.overdue_ps) for a, b in pairwise(checks)]
     assert gaps == ([1, 1, 1, 2, 4, 8] if signed else [])
 

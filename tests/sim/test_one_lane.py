@@ -46,7 +46,7 @@ def test_a_rare_loss_on_a_free_path_costs_a_round_trip_and_no_window():
     topology = "leaf-spine:leaves=2,spines=1,hosts=1,loss=0.0001"
     result = api.run("incast:fan_in=1,bystanders=0", topology=topology, size="32MB", lanes=1)
     losses, (step,) = result.measured.frames.dropped, result.steps
-    assert losses > 5 and (step.completion_s - 1.01 * step.ideal_s) / losses < 1.1 * 8.4e-6
+    assert losses > 5 and (step.completion_s - 1.01 * step.ideal_s) / losses < 1.4 * 8.4e-6
 
 
 def test_cables_of_mixed_speeds_are_used_as_well_as_by_wcmp(tmp_path):

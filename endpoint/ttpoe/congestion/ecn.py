@@ -38,6 +38,10 @@ FREE_GROWTH = 0.5
 CROWD = 8
 #: After a loss in the first round trip, which takes many senders at once.
 OVERRUN_WINDOW = 4.0
+#: A loss with less of a buffer queued is a cable's, or a policer's. The first needs no cut, and the second
+#: comes often enough for a small one.
+SHORT_QUEUE = 1 / 16
+UNQUEUED_CUT = 1 / 8
 
 
 @inline
@@ -112,10 +116,12 @@ def on_ack(link: Link) -> None:
 
 
 def on_loss(link: Link) -> None:
-    # A rare loss on a path with no queue is a cable's, and sending less would not help.
-    is_by_chance = link.free_frames >= max(FREE_FRAMES, link.window / 2) and not link.timed_out
     link.free_frames = link.is_wary = 0.0
-    if is_by_chance:
+    is_queued = (
+        link.round_marks or link.rtt_s - link.path_rtt_s > SHORT_QUEUE * link.buffer_frames * link.frame_s
+    )
+    if link.rounds >= 2 and not (is_queued or link.timed_out):
+        _set_window(link, link.window * (1 - UNQUEUED_CUT))
         return
     link.has_lost = 1.0
     most = 1.0 if link.timed_out else OVERRUN_WINDOW if link.rounds < 2 else link.window

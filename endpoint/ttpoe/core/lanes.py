@@ -31,6 +31,8 @@ _MOST_LEAD = 0.12
 _LAGGING = 0.9
 #: The mean delay follows about this many ACKs.
 _MEAN_ACKS = 16
+#: Weights outlast the pauses within a job's iteration, but not a rest this long.
+_STALE_TIMEOUTS = 256
 
 
 @kernel
@@ -41,6 +43,20 @@ def agree(nic: Nic, link: Link, header: Header) -> None:
         paths = header.extension
         count = min(count, paths) if count >= min(paths, _LEAST_PARTIAL) else 0
     links.set_lane_count(nic, link, count if count > 1 else 0)
+
+
+@inline
+def _forget_path(nic: Nic, lane: Link) -> None:
+    lane.weight, lane.share, lane.least_rtt_ps = 1.0, 1.0, int(nic.base_rtt_ps * (1 + DETOUR))
+
+
+@kernel
+def resume(nic: Nic, leader: Link, idle_ps: int) -> None:
+    """After a long rest, the fabric may have been mended or its paths listed anew."""
+    address = leader.next_lane if idle_ps > _STALE_TIMEOUTS * nic.timeout_ps else 0
+    while address != 0:
+        _forget_path(nic, link_at(address))
+        address = link_at(address).next_lane
 
 
 @kernel
@@ -56,7 +72,7 @@ def add_lane(nic: Nic, leader: Link, number: int) -> int:
         )
         lane.first_id, lane.peer_first_id = leader.first_id, leader.peer_first_id
         lane.state, lane.signed = State.OPEN.value, True
-        lane.weight, lane.share, lane.least_rtt_ps = 1.0, 1.0, int(nic.base_rtt_ps * (1 + DETOUR))
+        _forget_path(nic, lane)
         lane.next_lane, leader.next_lane = leader.next_lane, address
     return address
 

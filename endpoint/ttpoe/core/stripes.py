@@ -127,7 +127,9 @@ def post(nic: Nic, link: Link, address: int, now_ps: int) -> None:
         has_rested = stripe.progress_ps == 0 or now_ps - stripe.progress_ps > nic.timeout_ps
         for plane in range(host.planes):
             if has_rested and stripe.leaders[plane] != 0:
-                sender.start_burst(nic_at(host.nics[plane]), link_at(stripe.leaders[plane]), now_ps)
+                own, leader = nic_at(host.nics[plane]), link_at(stripe.leaders[plane])
+                sender.start_burst(own, leader, now_ps)
+                lanes.resume(own, leader, now_ps - stripe.progress_ps)
         stripe.progress_ps, stripe.check_credit = now_ps, 0 if has_rested else stripe.check_credit
     stripe.busy += 1
     if stripe.busy > WRITE_SLOTS:
