@@ -64,6 +64,7 @@ def main() -> None:
         dist.all_reduce(total := loss.detach())
         if dist.get_rank() == 0:
             print(f"step {step}: loss {total.item() / dist.get_world_size():.7f}")
+    dist.barrier()  # or Gloo can hang at the end, with a thread that has yet to free the last tensor
     dist.destroy_process_group()
 
 

@@ -36,6 +36,12 @@ class Call:
     timer: asyncio.TimerHandle | None = None
 
 
+class Members(NamedTuple):
+    macs: Sequence[int]
+    #: Of the slowest. All ranks know the same, so they can cut their arrays by it.
+    rate_bps: float
+
+
 class _Receive(NamedTuple):
     call: Call
     source: int | None
@@ -49,13 +55,12 @@ class _Receive(NamedTuple):
 class Channel:
     """Ranks count within the group, but messages for users name the world's. It runs in the event loop."""
 
-    def __init__(
-        self, peers: Peers, group: int, rank: int, macs: Sequence[int], names: Sequence[int]
-    ) -> None:
-        self.peers, self.group, self.rank, self.macs, self.names = peers, group, rank, macs, names
+    def __init__(self, peers: Peers, group: int, rank: int, members: Members, names: Sequence[int]) -> None:
+        self.peers, self.group, self.rank, self.names = peers, group, rank, names
+        self.macs, self.rate_bps = members
         self.failure = ""
-        self._rank_of = {mac: rank for rank, mac in enumerate(macs)}
-        self._others = [other for other in range(len(macs)) if other != rank]
+        self._rank_of = {mac: rank for rank, mac in enumerate(self.macs)}
+        self._others = [other for other in range(len(names)) if other != rank]
         self._calls: set[Call] = set()
         self._turn = asyncio.Lock()
         self._collectives = self._sends = 0

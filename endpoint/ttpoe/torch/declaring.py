@@ -89,7 +89,7 @@ class Declarer:
         """A job needs no controller, so a failure is only logged."""
         command = [*_DECLARE, *self._place, *options, "--", self._job]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-        if done.returncode > 0:
+        if done.returncode > 0 and "--withdraw" not in options:
             _log.warning(
                 "ttpoe: the controller was not told of the job %s: %s", self._job, done.stderr.strip()
             )

@@ -317,7 +317,7 @@ class Group(distributed.ProcessGroup):  # type: ignore[misc]
         async def run(channel: Channel, call: Call) -> None:
             staging = Staging()
             async with Exchange(channel, call, confirms=comm_type not in _SYMMETRIC) as exchange:
-                await body(Runner(exchange, self._rank, self._size), staging)
+                await body(Runner(exchange, self._rank, self._size, channel.rate_bps), staging)
             staging.finish()
 
         work = Work(list(results), None)

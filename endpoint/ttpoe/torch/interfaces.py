@@ -39,6 +39,7 @@ class Opened(NamedTuple):
     adapter: Endpoint | Bond
     #: Ranks can reach each other only if this is the same for all.
     reach: str
+    rate_bps: float
 
 
 def names() -> list[str]:
@@ -64,7 +65,8 @@ def open_adapter(ranks: int, stack: contextlib.ExitStack) -> Opened:
     settings = [
         _settings(name, sock, ranks, own) for name, sock, own in zip(listed, sockets, itertools.cycle(given))
     ]
-    return Opened(Bond(sockets, settings) if len(sockets) > 1 else Endpoint(sockets[0], settings[0]), reach)
+    adapter = Bond(sockets, settings) if len(sockets) > 1 else Endpoint(sockets[0], settings[0])
+    return Opened(adapter, reach, sum(each.rate_bps for each in settings))
 
 
 def _needs_tunnel(name: str) -> bool:

@@ -18,7 +18,7 @@ from torch import distributed
 
 from ttp_native import cache
 from ttpoe.torch import declaring, interfaces, recording
-from ttpoe.torch.channel import Channel
+from ttpoe.torch.channel import Channel, Members
 from ttpoe.torch.peers import Peers
 from ttpoe.variables import INTERFACES
 from ttpoe.wire import format_mac
@@ -40,7 +40,7 @@ class Node:
         self._stack, self._running = contextlib.ExitStack(), contextlib.AsyncExitStack()
         self._channels: set[Channel] = set()
         self._uses: Counter[str] = Counter()
-        self._world_macs: list[int] = []
+        self._world: Members | None = None
         self._pid = os.getpid()
         with contextlib.ExitStack() as stack, cache.taking_turns("endpoint"):
             self._thread.start()
@@ -65,26 +65,26 @@ class Node:
     ) -> Channel:
         """`names` are the members' ranks in the world."""
         try:
-            if self._world_macs:
-                macs = [self._world_macs[each] for each in names]
+            if world := self._world:
+                members = world._replace(macs=[world.macs[each] for each in names])
             else:
-                macs = self._meet(store, rank, names, timeout)
+                members = self._meet(store, rank, names, timeout)
         except BaseException:
             if not self._channels:
                 self._close("")
             raise
         if not distributed.is_initialized():
-            self._world_macs = macs
+            self._world = members
         identity = f"{name} {list(names)}"
         self._uses[identity] += 1
         digest = hashlib.blake2b(f"{identity} {self._uses[identity]}".encode(), digest_size=8).digest()
-        channel = Channel(self._peers, int.from_bytes(digest), rank, macs, names)
+        channel = Channel(self._peers, int.from_bytes(digest), rank, members, names)
         self._channels.add(channel)
-        self.soon(self._peers.listen, channel.group, macs, channel)
+        self.soon(self._peers.listen, channel.group, members.macs, channel)
         if self.recorder:
             self.recorder.add_group(name, names)
-        if self._declarer and rank == 0 and len(macs) > 1:
-            self._declarer.add_group(macs, withdraws=len(self._channels) == 1)
+        if self._declarer and rank == 0 and len(names) > 1:
+            self._declarer.add_group(members.macs, withdraws=len(self._channels) == 1)
         return channel
 
     def leave(self, channel: Channel) -> None:
@@ -97,24 +97,22 @@ class Node:
     async def _start(self, ranks: int, stack: contextlib.ExitStack) -> Peers:
         with contextlib.suppress(PermissionError):  # for this thread, and the pump that it starts
             os.setpriority(os.PRIO_PROCESS, 0, min(os.getpriority(os.PRIO_PROCESS, 0), _NICENESS))
-        adapter, self._reach = interfaces.open_adapter(ranks, stack)
+        adapter, self._reach, self._own_rate_bps = interfaces.open_adapter(ranks, stack)
         await self._running.enter_async_context(adapter)
         return Peers(adapter)
 
-    def _meet(
-        self, store: distributed.Store, rank: int, names: Sequence[int], timeout: timedelta
-    ) -> list[int]:
+    def _meet(self, store: distributed.Store, rank: int, names: Sequence[int], timeout: timedelta) -> Members:
         # A store may outlive a group, and then serve its successor.
         turn = store.add(f"ttpoe/turns/{rank}", 1)
         keys = [f"ttpoe/{turn}/{member}" for member in range(len(names))]
-        store.set(keys[rank], json.dumps([self._peers.adapter.mac, self._reach]))
+        store.set(keys[rank], json.dumps([self._peers.adapter.mac, self._reach, self._own_rate_bps]))
         try:
             store.wait(keys, timeout)
         except RuntimeError:
             absent = [f"rank {name}" for name, key in zip(names, keys, strict=True) if not store.check([key])]
             cause = f"did not join the group within the timeout of {timeout.total_seconds():g} s"
             raise distributed.DistBackendError(f"ttpoe: {', '.join(absent)} {cause}") from None
-        macs, reaches = zip(*map(json.loads, store.multi_get(keys)), strict=True)
+        macs, reaches, rates_bps = zip(*map(json.loads, store.multi_get(keys)), strict=True)
         first_with: dict[int, int] = {}
         for name, mac, reach in zip(names, macs, reaches, strict=True):
             if reach != reaches[0]:
@@ -126,7 +124,7 @@ class Node:
                 raise ValueError(
                     f"ttpoe: ranks {first_with[mac]} and {name} share the address {format_mac(mac)}"
                 )
-        return list(macs)
+        return Members(list(macs), min(rates_bps))
 
     def _at_exit(self) -> None:
         if os.getpid() == self._pid:

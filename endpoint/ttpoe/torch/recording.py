@@ -49,6 +49,8 @@ class Recorder:
     """
 
     _nodes: list[Node]
+    #: When the computation began that is under way.
+    _since_ns: int
     #: What the next computation follows.
     _before: list[int]
     #: The latest collective of each group.

@@ -15,9 +15,11 @@ from ttpoe.torch.tensors import Reduction
 
 #: A large array goes through its algorithm in segments, so that what arrives is reduced while it is in the
 #: cache, and the room for it is bounded. A rank's part of a segment is between these sizes.
-_PART_BYTES = 1 << 18, 1 << 21
+_PART_BYTES = 1 << 16, 1 << 21
 _SEGMENT_BYTES = 1 << 24
-#: One's transfers fill the time in which another is reduced.
+#: On a slow cable a part takes no longer than this, so that arrays of moderate size have segments too.
+_PART_S = 0.01
+#: One's transfers fill the time in which another is on its way, or is reduced.
 _SEGMENTS_AT_ONCE = 2
 _STEP_BITS = 24
 #: For small arrays. They take about log2(ranks) steps, where a ring takes one or two for each rank.
@@ -35,9 +37,10 @@ def algorithm_for(kind: str, size_bytes: int, ranks: int) -> str:
 class Runner:
     """For one collective."""
 
-    def __init__(self, exchange: Exchange, rank: int, ranks: int) -> None:
+    def __init__(self, exchange: Exchange, rank: int, ranks: int, rate_bps: float) -> None:
         self._exchange, self._rank, self._ranks = exchange, rank, ranks
-        self._part_bytes = min(max(_SEGMENT_BYTES // ranks, _PART_BYTES[0]), _PART_BYTES[1]) & -64
+        wanted_bytes = min(_SEGMENT_BYTES // ranks, int(rate_bps * _PART_S / 8))
+        self._part_bytes = min(max(wanted_bytes, _PART_BYTES[0]), _PART_BYTES[1]) & -64
 
     async def whole(
         self,
