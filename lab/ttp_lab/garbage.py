@@ -11,6 +11,17 @@ _YOUNG_COLLECTIONS = 40
 _is_last_run = _has_leftovers = False
 
 
+@contextmanager
+def lasting() -> Iterator[None]:
+    """For imports: what they make is no garbage, so no collection need look at it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def leave_to_exit() -> None:
     """The process will end after its next run, which frees everything far sooner than a collection."""
     global _is_last_run

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from ttp_lab.cli import options
-from ttp_lab.garbage import leave_to_exit
+from ttp_lab.garbage import lasting, leave_to_exit
 
 StartUnit = Annotated[
     str | None, Option(metavar="UNIT", help="Of a flow file's start times: ps, ns, us, ms or s.")
@@ -24,10 +24,11 @@ def run(
     out: options.Out = None,
 ) -> None:
     """Run one experiment."""
-    from ttp_lab.cli import report
-    from ttp_lab.results.tables import json_line
-    from ttp_lab.runner.output import run_into
-    from ttp_lab.runner.targets import prepare
+    with lasting():
+        from ttp_lab.cli import report
+        from ttp_lab.results.tables import json_line
+        from ttp_lab.runner.output import run_into
+        from ttp_lab.runner.targets import prepare
 
     leave_to_exit()
     scenario = prepare(workload, **given)
