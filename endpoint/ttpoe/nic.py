@@ -96,7 +96,7 @@ class Host:
     """What the NICs of a host share, one for each plane: its stripes, its writes and its peers'.
 
     Without `regions` it stores no bytes, and takes any write. With `stripes` 0, it takes no part in writes.
-    `most_frames` bounds the full frames of all its writes at one time, and `arrivals` those
+    `most_frames` bounds the frames of all its writes at one time, and `arrivals` those
     writes of peers that may wait to be taken.
     """
 
@@ -112,16 +112,16 @@ class Host:
         self.planes = planes
         stripes = planes * settings.max_links if stripes is None else stripes
         # No more can be in flight than leave in a timeout. Each write may need one more, to end it.
-        reserved = WRITE_SLOTS * min(stripes, _BUSY_STRIPES)
+        reserved = min(WRITE_SLOTS * min(stripes, _BUSY_STRIPES), most_frames + MAX_LANES)
         in_flight = min(4 * planes * settings.timeout_ps // settings.frame_ps, _MOST_CHUNKS)
-        chunks = min(in_flight, 2 * (most_frames + WRITE_SLOTS * stripes)) + 2 * reserved
+        chunks = min(in_flight, 2 * most_frames) + 2 * reserved
         self._parts = _Parts(
             {
                 "host": records.Host.itemsize,
+                "arrivals": Arrival.itemsize * arrivals * bool(stripes),
                 "stripes": Stripe.itemsize * stripes,
                 "slots": Slot.itemsize * stripes * WRITE_SLOTS,
                 "chunks": Chunk.itemsize * (chunks + stripes * WRITE_SLOTS * bool(regions)) * bool(stripes),
-                "arrivals": Arrival.itemsize * arrivals * bool(stripes),
                 "regions": Region.itemsize * regions,
             }
         )

@@ -30,6 +30,7 @@ def compare(
     With nothing else to compare, it compares ecmp, flowlet and adaptive routing.
     """
     from ttp_lab.cli import report
+    from ttp_lab.cli.progress import run_progress
     from ttp_lab.dashboard.page import MOST_RUNS, join_replays
     from ttp_lab.results.tables import write_csv
     from ttp_lab.runner import earlier, grid, ranking
@@ -47,7 +48,7 @@ def compare(
         for number, (point, folder) in enumerate(zip(points, folders, strict=True), 1):
             scenario = point.scenario()
             run = partial(run_drafted, draft, folder) if draft else partial(run_into, None)
-            with report.run_progress(scenario, f"{number} of {len(points)}, {point.title}") as observer:
+            with run_progress(scenario, f"{number} of {len(points)}, {point.title}") as observer:
                 result = run(scenario, observer)
             rows.append(point.row(grid.figures_of(result)))
             notes += result.notes

@@ -1,19 +1,14 @@
-"""Results and progress for a terminal."""
+"""Results for a terminal."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import islice, zip_longest
 
 from rich import box
-from rich.progress import Progress
 from rich.table import Table
 
 from ttp_input.units import format_rate, format_size, format_time
-from ttp_lab.cli.terminal import console, progress_bar
+from ttp_lab.cli.terminal import console
 from ttp_lab.results.jobs import Iteration
-from ttp_lab.results.measurements import Observer, Sample
-from ttp_lab.results.recording import Sampler
 from ttp_lab.results.result import Result
 from ttp_lab.results.tables import Row
 from ttp_lab.runner.ranking import ranked, shown
@@ -22,33 +17,6 @@ from ttp_lab.scenario.model import Scenario
 MOST_STEPS_SHOWN = 12
 MOST_FLOWS_SHOWN = 16
 MOST_PATHS_SHOWN = 5
-#: In a whole run that takes its ideal time.
-PROGRESS_SAMPLES = 50
-
-
-class _RunProgress(Sampler):
-    def __init__(self, scenario: Scenario, bar: Progress, title: str) -> None:
-        super().__init__(scenario, scenario.expected_step_s * scenario.steps / PROGRESS_SAMPLES)
-        self._bar, self._title, self._steps = bar, title, scenario.steps
-        self._step_bytes = int(scenario.flows.size_bytes.sum())
-        self._until_s = scenario.until_s or math.inf
-        self._task = bar.add_task(f"{title}: setting up", total=scenario.steps)
-
-    def stage(self, text: str) -> None:
-        self._bar.update(self._task, description=f"{self._title}: {text}")
-
-    def sample(self, sample: Sample) -> None:
-        super().sample(sample)
-        self.stage(f"step {sample.step + 1} of {self._steps}")
-        elapsed = (sample.time_s - self._step_began_s) / self._until_s
-        done = max(sample.delivered_bytes.sum() / self._step_bytes, min(elapsed, 1))
-        self._bar.update(self._task, completed=sample.step + done)
-
-
-@contextmanager
-def run_progress(scenario: Scenario, title: str) -> Iterator[Observer]:
-    with progress_bar() as bar:
-        yield Observer() if bar.disable else _RunProgress(scenario, bar, title)
 
 
 def _table(*headers: str, names: int = 1) -> Table:

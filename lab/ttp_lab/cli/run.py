@@ -26,6 +26,7 @@ def run(
     """Run one experiment."""
     with lasting():
         from ttp_lab.cli import report
+        from ttp_lab.cli.progress import run_progress
         from ttp_lab.results.tables import json_line
         from ttp_lab.runner.output import run_into
         from ttp_lab.runner.targets import prepare
@@ -33,7 +34,7 @@ def run(
     leave_to_exit()
     scenario = prepare(workload, **given)
     report.print_remarks(scenario.topology.notes + scenario.flows.notes)
-    with report.run_progress(scenario, scenario.name) as observer:
+    with run_progress(scenario, scenario.name) as observer:
         result = run_into(out, scenario, observer)
     if as_json:
         sys.stdout.writelines(json_line(result.contents()))

@@ -24,6 +24,7 @@ def traffic(
 ) -> None:
     """Run a workload on a running fabric."""
     from ttp_lab.cli import report
+    from ttp_lab.cli.progress import run_progress
     from ttp_lab.live.fabric.running import find
     from ttp_lab.live.run import joined
 
@@ -34,7 +35,7 @@ def traffic(
     scenario = joined.prepare(running, workload, given)
     report.print_remarks(joined.ignored(running, scenario))
     while True:
-        with report.run_progress(scenario, scenario.name) as observer:
+        with run_progress(scenario, scenario.name) as observer:
             result = joined.run(running, scenario, observer)
         if as_json:
             print(json.dumps(result.to_json(), allow_nan=False), flush=True)

@@ -62,6 +62,9 @@ class Observer:
     def stage(self, text: str) -> None:
         """Set-up has come to something that takes a while, such as "compiling the pipeline"."""
 
+    def step_progress(self, step: int, elapsed_s: float, delivered_bytes: Ints) -> None:
+        """`sim` tells this a few times a second while a step runs. It costs far less than samples."""
+
     def sample(self, sample: Sample) -> None:
         pass
 

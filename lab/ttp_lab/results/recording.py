@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ttp_lab.flows import Ints
 from ttp_lab.results.measurements import Observer, Sample
 from ttp_lab.results.path_records import PathTable
 from ttp_lab.scenario.model import Scenario
@@ -67,6 +68,10 @@ class Several(Observer):
     def stage(self, text: str) -> None:
         for observer in self._observers:
             observer.stage(text)
+
+    def step_progress(self, step: int, elapsed_s: float, delivered_bytes: Ints) -> None:
+        for observer in self._observers:
+            observer.step_progress(step, elapsed_s, delivered_bytes)
 
     def sample(self, sample: Sample) -> None:
         for observer in self._observers:

@@ -9,12 +9,15 @@ import numpy as np
 from ttp_lab.scenario.endpoint_config import common_settings, lanes_offered, peer_counts, uses_writes
 from ttp_lab.scenario.link_layer import has_link_layer, with_patience
 from ttp_lab.scenario.model import Scenario
+from ttpoe.core.records import WRITE_SLOTS
 from ttpoe.nic import Host, Nic
 from ttpoe.settings import Settings
 
 #: For links that the scenario's flows don't name. A fabric that has none is given its flows later.
 _SPARE_LINKS, _LINKS_WITHOUT_FLOWS = 1, 1024
 _MOST_LINKS = 1 << 20
+#: The engine takes each as soon as it is there.
+_ARRIVALS = 4
 
 
 def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
@@ -32,7 +35,7 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
     if has_link_layer(scenario):
         common = with_patience(common, scenario)
     flows, nics = scenario.flows, {}
-    frames = np.bincount(flows.src, flows.size_bytes // scenario.payload_bytes, topology.host_count)
+    frames = np.bincount(flows.src, flows.size_bytes // scenario.payload_bytes + 1, topology.host_count)
     spare_links = _SPARE_LINKS if len(flows) else _LINKS_WITHOUT_FLOWS
 
     @functools.cache
@@ -43,8 +46,12 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
     for index, (name, peers) in enumerate(zip(topology.hosts, peer_counts(scenario), strict=True)):
         host = None
         if uses_writes(scenario):
-            most_frames = int(frames[index]) if len(flows) else sys.maxsize
-            host = Host(settings_of(peers, common.rate_bps, 0), planes, most_frames=most_frames)
+            # A job's flow stands for any number of messages, each with a short frame.
+            most_frames = (
+                int(frames[index]) + WRITE_SLOTS * peers * bool(scenario.jobs) if len(flows) else sys.maxsize
+            )
+            settings = settings_of(peers, common.rate_bps, 0)
+            host = Host(settings, planes, most_frames=most_frames, arrivals=_ARRIVALS)
         for number, port in topology.ports[name].items():
             settings = settings_of(
                 peers, topology.cables[port.cable].rate_bps, scenario.seed * planes + number

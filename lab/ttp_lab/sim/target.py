@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from dataclasses import replace
+from functools import partial
 
 from ttp_controller.placement import warm_up
 from ttp_input.errors import InputError
@@ -25,6 +26,7 @@ from ttp_switch.records import NEVER
 
 #: In a step with background traffic.
 _LOOKS = 64
+_PROGRESS_INTERVAL_S = 0.2
 
 
 @collected_apart()
@@ -79,7 +81,7 @@ class Experiment:
 
     def __init__(self, fabric: SimFabric, observer: Observer) -> None:
         self._fabric, self._network, self._scenario = fabric, fabric.network, fabric.scenario
-        self._observer = observer
+        self._observer, self._told_s = observer, -math.inf
         self._steps = Steps(self._scenario)
         if not fabric.boot():
             self._steps.errors.append("the controller did not find every host and cable")
@@ -124,6 +126,7 @@ class Experiment:
             fabric.timeline.at_fabric(network.now_ps + round(fault.at_s * PS_PER_S), fabric.apply, fault)
         fabric.start_step(traffic)
         background = _Background(fabric, traffic)
+        is_over = partial(self._is_over, step.number, network.now_ps, background)
         is_done, delivered_bytes, progress_ps = False, 0, network.now_ps
         until_s = self._scenario.until_s
         until_ps = NEVER if until_s is None else network.now_ps + round(until_s * PS_PER_S)
@@ -133,16 +136,20 @@ class Experiment:
                 # While nothing arrives the samples thin out, or waiting for a dead host would take millions.
                 stalled_ps = network.now_ps - progress_ps
                 stop_ps = network.now_ps + max(round(interval_s * PS_PER_S), stalled_ps // 8, 1)
-            is_done = fabric.timeline.run(
-                min(stop_ps, until_ps),
-                lambda: background.is_alone or not traffic.is_running or bool(fabric.deadlock),
-            )
+            is_done = fabric.timeline.run(min(stop_ps, until_ps), is_over)
             sample = self._sample(step.number)
             if (total_bytes := int(sample.delivered_bytes.sum())) > delivered_bytes:
                 delivered_bytes, progress_ps = total_bytes, network.now_ps
             self._observer.sample(sample)
             self._path_records.hand_over()
         background.stop_looking()
+
+    def _is_over(self, step: int, began_ps: int, background: _Background) -> bool:
+        """It is asked whenever the engine pauses, which is also the time to tell of progress."""
+        if (now_s := time.monotonic()) - self._told_s >= _PROGRESS_INTERVAL_S:
+            self._told_s, elapsed_s = now_s, (self._network.now_ps - began_ps) / PS_PER_S
+            self._observer.step_progress(step, elapsed_s, self._traffic.delivered_bytes())
+        return background.is_alone or not self._traffic.is_running or bool(self._fabric.deadlock)
 
     def _sample(self, step: int) -> Sample:
         events = self._fabric.take_events(self._origin_ps)

@@ -5,6 +5,7 @@ from rich.text import Text
 
 from ttp_input.units import format_size, format_time
 from ttp_lab.cli import report
+from ttp_lab.cli.progress import run_progress
 from ttp_lab.runner.output import run_drafted
 from ttp_lab.runner.staging import Draft
 from ttp_lab.runner.targets import prepare
@@ -27,7 +28,7 @@ def show_lanes(out: Console, incast: Scenario, draft: Draft) -> list[str]:
     )
     for name, scenario in scenarios.items():
         title, _ = RUNS[name]
-        with report.run_progress(scenario, title) as progress:
+        with run_progress(scenario, title) as progress:
             result = run_drafted(draft, name, scenario, progress)
         report.print_remarks(result.measured.notes)
         (step,) = result.steps
