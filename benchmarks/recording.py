@@ -1,6 +1,6 @@
 """What recording a replay costs `sim`: the same run with and without, in turns, by processor time.
 
-python -m benchmarks.recording [--rounds 5] [--large]
+python -m benchmarks.recording [--rounds 5] [--large] [--only WORKLOAD]
 """
 
 import argparse
@@ -62,9 +62,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--large", action="store_true", help="also k=16")
+    parser.add_argument("--only", default="", help="the runs whose workload starts with this")
     arguments = parser.parse_args()
     print(f"{'run':<52}{'steps':>9}{'recorded':>10}{'cost':>8}{'range':>18}{'with set-up':>13}{'file':>10}")
     for workload, options in CASES + LARGE_CASES * arguments.large:
+        if not workload.startswith(arguments.only):
+            continue
         scenario = prepare(workload, **options)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)

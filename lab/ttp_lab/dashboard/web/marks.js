@@ -12,8 +12,8 @@ class MarkPainter {
   /** What comes first gets the best places. */
   paint({ link, shared }) {
     this.paintFaults();
-    this.paintDrops();
     this.paintQueues();
+    this.paintDrops();
     if (shared !== undefined) this.pointAt(shared);
     if (link) this.paintLatencies(link);
     this.paintPauses();

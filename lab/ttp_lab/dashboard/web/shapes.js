@@ -4,6 +4,8 @@ const MARGIN_TOP = 38;
 const MARGIN_BOTTOM = 28;
 const FOLD_ROW_HEIGHT = 12;
 const CLICK_REACH = 8;
+/** A mark with no room on its line goes as near beside it as it can. */
+const ASIDE_PIXELS = [0, ...[10, 16, 22, 28, 34, 40].flatMap((pixels) => [-pixels, pixels])];
 
 const overlap = (one, other) => Math.abs(one.x - other.x) < one.halfWidth + other.halfWidth && Math.abs(one.y - other.y) < one.halfHeight + other.halfHeight;
 
@@ -116,10 +118,10 @@ class Shapes {
       return;
     }
     const { line, isBack } = site;
-    for (const aside of [0, 1, -1, 2, -2]) {
+    for (const aside of ASIDE_PIXELS) {
       for (let pixels = Math.max(12, share * line.length); pixels < 0.9 * line.length && pixels < 120 + share * line.length; pixels += 6) {
         const { x, y } = this.along(line, isBack ? 1 - pixels / line.length : pixels / line.length);
-        yield { x: x + aside * line.nx * (halfWidth + 3), y: y + aside * line.ny * (halfHeight + 3) };
+        yield { x: x + aside * line.nx, y: y + aside * line.ny };
       }
     }
   }

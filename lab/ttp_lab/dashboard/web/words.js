@@ -66,7 +66,7 @@ function idleText({ run, frame, moment }) {
   return `${hasFailed ? "failed in" : run.stopped_steps?.includes(moment.step) ? "was stopped in" : "finished"} this step after ${timeText(lengthS)}`;
 }
 
-/** Of the cables that bystanders share with other TTP links, the direction with most of them, and then the longest queue. */
+/** Of the cables that bystanders share with other TTP links, the direction with most of them, then most company, then the longest queue. */
 function sharingOf(snapshot) {
   const group = snapshot.run.groups.indexOf(BYSTANDERS);
   const own = snapshot.sending.filter((link) => link.group === group);
@@ -77,7 +77,7 @@ function sharingOf(snapshot) {
   const shared = [...Map.groupBy(crossings, (each) => each.direction)]
     .map(([direction, all]) => ({ direction, all, bystanders: all.filter(({ link }) => link.group === group).length }))
     .filter(({ all, bystanders }) => bystanders && all.length > 1)
-    .sort((one, other) => other.bystanders - one.bystanders || snapshot.queueOf(other.direction) - snapshot.queueOf(one.direction));
+    .sort((one, other) => other.bystanders - one.bystanders || other.all.length - one.all.length || snapshot.queueOf(other.direction) - snapshot.queueOf(one.direction));
   if (!shared.length) return { words: ["No bystander shares a cable with another flow."] };
   const [{ direction, all, bystanders }] = shared;
   const others = Map.groupBy(all.filter(({ link }) => link.group !== group), ({ link }) => snapshot.run.groups[link.group]);
