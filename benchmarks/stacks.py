@@ -3,7 +3,7 @@
 python -m benchmarks.stacks
 python -m benchmarks.stacks --tune --first 1 --seeds 1    tries other parameters for the rivals
 
-Lower is better in every cell.
+Lower is better in every cell. Those within 1% of a row's best are bold.
 """
 
 import argparse
@@ -25,8 +25,8 @@ SMALL_MODEL = "model=mixtral-8x7b,layers=1,hidden=512,ffn=1024,heads=8,kv_heads=
 FAT_TREE = {"topology": "fat-tree:k=8"}
 
 
-def over_ideal(result: api.Result) -> float:
-    return result.steps[0].over_ideal
+def time_ms(result: api.Result) -> float:
+    return 1e3 * result.steps[0].completion_s
 
 
 def mean_slowdown(result: api.Result) -> float:
@@ -45,22 +45,22 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("permutation", FAT_TREE, {"permutation, time over ideal": over_ideal}),
-    Case("incast:fan_in=32,size=1MB,bystanders=0", FAT_TREE, {"incast, time over ideal": over_ideal}),
-    Case("incast", FAT_TREE, {"incast with bystanders, time over ideal": over_ideal}),
+    Case("permutation", FAT_TREE, {"permutation, ms": time_ms}),
+    Case("incast:fan_in=32,size=1MB,bystanders=0", FAT_TREE, {"incast, ms": time_ms}),
+    Case("incast", FAT_TREE, {"incast with bystanders, ms": time_ms}),
     Case(
         f"training:{SMALL_MODEL},ep=8,dp=128,placement=scattered",
         FAT_TREE | {"shrink": 1},
-        {"training, time over ideal": over_ideal},
+        {"training, ms": time_ms},
     ),
     Case(
         "poisson:load=0.6,duration=2ms",
         FAT_TREE,
         {"mixed sizes, mean slowdown": mean_slowdown, "mixed sizes, short flows' p99": short_flows_tail},
     ),
-    Case("failover", FAT_TREE, {"cut cable, time over ideal": over_ideal}),
+    Case("failover", FAT_TREE, {"cut cable, ms": time_ms}),
 ]
-_DCQCNS = ["dcqcn", "dcqcn_nic", "dcqcn_nic:window=1"]
+_DCQCNS = ["dcqcn", "dcqcn_nic", "dcqcn_nic:window=0"]
 _THRESHOLDS = ["2.8us,11us", "8us,64us", "32us,512us"]
 TRIALS: dict[str, dict[str, list[Any]]] = {
     "roce": {"cc": _DCQCNS, "ecn_delay": _THRESHOLDS},
@@ -86,10 +86,7 @@ def print_table(seeds: range) -> None:
     for case in CASES:
         columns = [figures(case, {"stack": name}, seeds) for name in STACKS]
         for title, *values in zip(case.figures, *columns, strict=True):
-            cells = [
-                f"**{each:.2f}**" if round(each, 2) == round(min(values), 2) else f"{each:.2f}"
-                for each in values
-            ]
+            cells = [f"**{each:#.3g}**" if each < 1.01 * min(values) else f"{each:#.3g}" for each in values]
             print(row([title, *cells]), flush=True)
 
 
@@ -100,7 +97,7 @@ def print_trials(stacks: list[str], seeds: range) -> None:
         for chosen in itertools.product(*TRIALS[stack].values()):
             settings = dict(zip(TRIALS[stack], chosen, strict=True))
             values = [each for case in CASES for each in figures(case, {"stack": stack, **settings}, seeds)]
-            cells = [f"{each:.2f}" for each in (*values, statistics.geometric_mean(values))]
+            cells = [f"{each:#.3g}" for each in (*values, statistics.geometric_mean(values))]
             print(
                 row([stack, " ".join(f"{key}={value}" for key, value in settings.items()), *cells]),
                 flush=True,

@@ -61,12 +61,12 @@ def test_a_stopped_step_leaves_nothing_for_the_next():
 
 
 def test_it_carries_a_jobs_messages_over_two_planes():
-    job = "training:layers=1,tp=2,dp=4"
-    result = run(job, topology="leaf-spine:leaves=4,spines=2,hosts=2,planes=2", shrink=500)
+    job = "training:layers=1,tp=2,dp=4,hidden=256,ffn=512,heads=8,kv_heads=8,vocab=1024,seq=256"
+    result = run(job, topology="leaf-spine:leaves=4,spines=2,hosts=2,planes=2", shrink=1)
     assert 1 <= result.steps[0].over_ideal < 1.5
 
 
-@pytest.mark.parametrize("number", [1001, 1002, 1006, 1008])
+@pytest.mark.parametrize("number", [1001, 1002, 1012, 1021])
 def test_it_delivers_every_byte_across_the_envelope(number):
     assert envelope.check(number, settings={"stack": "spray", "receiver": "any-order"}).problems == []
 

@@ -21,19 +21,6 @@ LINE = "leaf-spine:leaves=2,spines=1,hosts=8,fabric_rate=400G"
 UNCONTROLLED = {"cc": "fixed", "routing": "ecmp", "buffer": 64}
 
 
-def fabric_with(topology, **settings):
-    """Booted, with any setting that `run` takes."""
-    fabric = SimFabric(api.prepare("permutation", topology=topology, **settings))
-    assert fabric.boot()
-    return fabric
-
-
-def ends_us(fabric, flows):
-    traffic, began_ps = fabric.connect(flows), fabric.network.now_ps
-    assert fabric.run_step(traffic)
-    return (traffic.outcome().end_ps - began_ps) / 1e6
-
-
 def run(tmp_path, flows, **settings):
     """`flows` are (source, destination, size, VC)."""
     tables = [
@@ -93,9 +80,9 @@ def test_pauses_spread_upstream_one_cable_after_another(tmp_path):
 
 
 def test_the_cable_carries_real_pfc_frames():
-    fabric = fabric_with(LINE, flow_control="pfc", **UNCONTROLLED)
+    fabric = SimFabric.booted(load(LINE).with_buffer(64), flow_control="pfc", cc="fixed", routing="ecmp")
     seen = fabric.watch("h0", 1)
-    ends_us(fabric, Flows.of(range(7), 8, 300_000))
+    assert fabric.run_step(fabric.connect(Flows.of(range(7), 8, 1_000_000)))
     pauses = [frame.data for frame in seen if frame.data[12:14] == b"\x88\x08"]
     assert {(len(each), each[:6].hex(), each[14:18].hex()) for each in pauses} == {
         (60, "0180c2000001", "01010001")

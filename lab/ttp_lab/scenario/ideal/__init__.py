@@ -58,12 +58,15 @@ def ideal(
     payload_bytes: int,
     count_packets: bool,
     geometry: Geometry | None = None,
+    has_acks: bool = True,
 ) -> Ideal:
+    """Without `has_acks`, ACKs take no room on a cable: a receiver may answer many frames with one."""
     from ttp_lab.scenario.ideal import sweeps  # commands that only read results need no Numba
 
     # A queue that counts packets sends its first at once.
     spare_bits = topology.frame_bits * count_packets
     geometry, frames = geometry or Geometry(topology), _frames(flows, payload_bytes, spare_bits)
+    frames = frames._replace(ack_bits=frames.ack_bits * has_acks)
     delay_s, s_per_bit = geometry.quickest(flows.src, flows.dst)
     received_s = np.zeros(len(flows))
     for cut_s_per_bit, cables in geometry.narrows(flows.src, flows.dst):

@@ -14,7 +14,14 @@ from ttpoe.wire import ACK_BITS, HEADER_BYTES, WIRE_OVERHEAD_BYTES
 
 
 class JobIdeal:
-    def __init__(self, job: PlacedJob, geometry: Geometry, payload_bytes: int, count_packets: bool) -> None:
+    def __init__(
+        self,
+        job: PlacedJob,
+        geometry: Geometry,
+        payload_bytes: int,
+        count_packets: bool,
+        has_acks: bool = True,
+    ) -> None:
         topology = geometry.topology
         overhead_bits, spare_bits = (
             8 * (HEADER_BYTES + WIRE_OVERHEAD_BYTES),
@@ -22,7 +29,12 @@ class JobIdeal:
         )
         ports = len(topology.host_ports)
         framing = Framing(
-            payload_bytes, overhead_bits, ACK_BITS, ACK_BITS * (not count_packets), spare_bits, ports
+            payload_bytes,
+            overhead_bits,
+            ACK_BITS,
+            ACK_BITS * (has_acks and not count_packets),
+            spare_bits,
+            ports,
         )
         src, dst = job.hosts[job.program.flow_src], job.hosts[job.program.flow_dst]
         is_inside = topology.share_server(src, dst)

@@ -25,7 +25,7 @@ from ttpoe.wire import ECHO, Opcode
 
 # The turns that an entropy misses.
 _MARK_PENALTY, _TRIM_PENALTY, _MOST_PENALTY = 1, 4, 15
-_TICKS_PER_TIMEOUT = 8
+_TICKS_PER_TIMEOUT, _LEAST_TRIES = 8, 32
 
 
 @inline
@@ -233,9 +233,15 @@ def _give_up(world: World, node: Node, connection: Connection, now_ps: int) -> N
     )
 
 
+@inline
+def _timeout_ps(host: Host, connection: Connection, sent_ps: int) -> int:
+    return max(host.timeout_ps, min((sent_ps - connection.progress_ps) // 2, host.give_up_ps // _LEAST_TRIES))
+
+
 @kernel
 def on_tick(world: World, node: Node, host: Host, now_ps: int) -> None:
-    """Take the frames that have had no answer for a timeout as lost."""
+    """Take the frames that have had no answer for a timeout as lost. Silence lengthens the timeout."""
+    pause_ps = NEVER
     last, address = host.busy.last if host.busy.first else 0, 0
     while address != last:
         address = pop(host.busy, NEXT_BUSY)
@@ -244,10 +250,12 @@ def on_tick(world: World, node: Node, host: Host, now_ps: int) -> None:
             _give_up(world, node, connection, now_ps)
         for number in range(connection.acked, connection.next):
             sent = _sent(connection, number)
-            if sent.fate == Fate.IN_FLIGHT.value and now_ps - sent.sent_ps >= host.timeout_ps:
+            timeout_ps = _timeout_ps(host, connection, sent.sent_ps)
+            if sent.fate == Fate.IN_FLIGHT.value and now_ps - sent.sent_ps >= timeout_ps:
                 _lose(connection, number, _MOST_PENALTY)
                 nscc.resize(connection.window, connection.window.size - 1)
         schedule(host, connection)
         if connection.in_flight:
             push(host.busy, address, NEXT_BUSY)
-    host.tick_ps = now_ps + host.timeout_ps // _TICKS_PER_TIMEOUT if host.busy.first else NEVER
+            pause_ps = min(pause_ps, _timeout_ps(host, connection, now_ps) // _TICKS_PER_TIMEOUT)
+    host.tick_ps = now_ps + pause_ps if host.busy.first else NEVER
