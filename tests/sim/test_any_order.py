@@ -66,7 +66,7 @@ def test_it_carries_a_jobs_messages_over_two_planes():
     assert 1 <= result.steps[0].over_ideal < 1.5
 
 
-@pytest.mark.parametrize("number", [1001, 1002, 1012, 1021])
+@pytest.mark.parametrize("number", [1002, 1012, 1021, 1032])
 def test_it_delivers_every_byte_across_the_envelope(number):
     assert envelope.check(number, settings={"stack": "spray", "receiver": "any-order"}).problems == []
 

@@ -103,7 +103,14 @@ class Scenario(Settings):
         return max(self._plain_end_s, *ends_s, 0) - self._first_start_s(~self.is_background)
 
     def ideal_of(self, flows: Flows) -> Ideal:
-        return ideal(self.topology, flows, self.payload_bytes, self.counting == "packets", self._geometry)
+        return ideal(
+            self.topology,
+            flows,
+            self.payload_bytes,
+            self.counting == "packets",
+            self._geometry,
+            self._has_acks,
+        )
 
     @cached_property
     def job_ideals(self) -> list[JobIdeal]:
@@ -111,8 +118,14 @@ class Scenario(Settings):
         from ttp_lab.scenario.ideal.jobs import JobIdeal
 
         return [
-            JobIdeal(job, self._geometry, self.payload_bytes, self.counting == "packets") for job in self.jobs
+            JobIdeal(job, self._geometry, self.payload_bytes, self.counting == "packets", self._has_acks)
+            for job in self.jobs
         ]
+
+    @property
+    def _has_acks(self) -> bool:
+        """One for each frame."""
+        return self.receiver == "in-order"
 
     @cached_property
     def _geometry(self) -> Geometry:
