@@ -25,7 +25,9 @@ from ttpoe.wire import ECHO, Opcode
 
 # The turns that an entropy misses.
 _MARK_PENALTY, _TRIM_PENALTY, _MOST_PENALTY = 1, 4, 15
-_TICKS_PER_TIMEOUT, _LEAST_TRIES = 8, 32
+_TICKS_PER_TIMEOUT = 8
+#: The first repeats don't back off, because each tries another path.
+_PROMPT_TRIES, _LEAST_TRIES = 8, 32
 
 
 @inline
@@ -235,7 +237,10 @@ def _give_up(world: World, node: Node, connection: Connection, now_ps: int) -> N
 
 @inline
 def _timeout_ps(host: Host, connection: Connection, sent_ps: int) -> int:
-    return max(host.timeout_ps, min((sent_ps - connection.progress_ps) // 2, host.give_up_ps // _LEAST_TRIES))
+    return max(
+        host.timeout_ps,
+        min((sent_ps - connection.progress_ps) // _PROMPT_TRIES, host.give_up_ps // _LEAST_TRIES),
+    )
 
 
 @kernel
