@@ -28,6 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", type=int, nargs="+", help="in bytes")
     parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--warm-ups", type=int, default=1, help="further turns, which are not counted")
     parser.add_argument("--repeats", type=int, default=1, help="in each turn")
     parser.add_argument("--backends", default="gloo,ttpoe")
     options = parser.parse_args()
@@ -37,13 +38,14 @@ def main() -> None:
     for size in options.sizes:
         tensor, times_s = torch.empty(size // 4), {name: [] for name in backends}
         repeats = min(options.repeats, max(1, (32 << 20) // size))
-        for _ in range(1 + options.turns):
+        for _ in range(options.warm_ups + options.turns):
             for name in backends:
                 times_s[name].append(all_reduce_s(groups[name], tensor, repeats))
-        if dist.get_rank() == 0:  # the first turn warms up
+        if dist.get_rank() == 0:
             print(
                 json.dumps(
-                    {"bytes": size} | {name: statistics.median(times_s[name][1:]) for name in backends}
+                    {"bytes": size}
+                    | {name: statistics.median(times_s[name][options.warm_ups :]) for name in backends}
                 )
             )
     dist.destroy_process_group()

@@ -1,5 +1,6 @@
 """The README and the manual, as a reader uses them: links are followed, and commands are pasted."""
 
+import importlib.util
 import re
 import shlex
 import subprocess
@@ -132,4 +133,6 @@ def test_every_ttpfabric_command_in_a_block_has_only_words_that_it_takes(page):
     ],
 )
 def test_the_commands_of_a_section_run_as_written(page, heading, tmp_path):
+    if page.stem == "pytorch" and not importlib.util.find_spec("torch"):
+        pytest.skip("PyTorch is not installed: run `make torch`")
     assert "over ideal" in follow(sections(page)[heading], tmp_path)[-1]
