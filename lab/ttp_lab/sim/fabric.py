@@ -42,10 +42,11 @@ class SimFabric:
     `SimFabric.booted(fat_tree(4), routing="ecmp")` gives one that is ready for traffic.
     """
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, only_own_flows: bool = False) -> None:
+        """With `only_own_flows` its NICs have room for the scenario's flows, so connect no others."""
         self.scenario, self.topology = scenario, scenario.topology
         self.program = ttp_p4.load(Path(scenario.program) if scenario.program else None)
-        self.network = Network(scenario, self.program)
+        self.network = Network(scenario, self.program, only_own_flows)
         self.timeline = Timeline(self.network)
         self.planes = self._control_planes()
         self.link_layer: LinkLayer | None = None

@@ -53,7 +53,7 @@ class Tapped(NamedTuple):
 class Network:
     """An end is an index in `ends`: one port of a host or a switch. Time passes only in `advance`."""
 
-    def __init__(self, scenario: Scenario, program: Program) -> None:
+    def __init__(self, scenario: Scenario, program: Program, only_own_flows: bool = False) -> None:
         self.scenario, self.topology = scenario, scenario.topology
         #: Between a switch and the controller, one way.
         self.control_ps = round(scenario.control_delay_s * 1e12 / 2)
@@ -66,7 +66,7 @@ class Network:
         self._lay_out_nodes()
         self._lay_out_cables()
         self._make_world()
-        self.nics = make_nics(scenario)
+        self.nics = make_nics(scenario, only_own_flows)
         for (host, port), nic in self.nics.items():
             self.ends["nic"][self.end(host, port)] = nic.address
         self.switches: dict[str, Switch] = {}

@@ -13,14 +13,14 @@ from ttpoe.core.records import WRITE_SLOTS
 from ttpoe.nic import Host, Nic
 from ttpoe.settings import Settings
 
-#: For links that the scenario's flows don't name. A fabric that has none is given its flows later.
-_SPARE_LINKS, _LINKS_WITHOUT_FLOWS = 1, 1024
+#: For links that the scenario's flows don't name.
+_SPARE_LINKS, _LINKS_FOR_OTHER_FLOWS = 1, 1024
 _MOST_LINKS = 1 << 20
 #: The engine takes each as soon as it is there.
 _ARRIVALS = 4
 
 
-def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
+def make_nics(scenario: Scenario, only_own_flows: bool) -> dict[tuple[str, int], Nic]:
     """By host and port."""
     topology, planes = scenario.topology, len(scenario.topology.host_ports)
     # Each step that is stopped leaves closed links behind.
@@ -36,7 +36,7 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
         common = with_patience(common, scenario)
     flows, nics = scenario.flows, {}
     frames = np.bincount(flows.src, flows.size_bytes // scenario.payload_bytes + 1, topology.host_count)
-    spare_links = _SPARE_LINKS if len(flows) else _LINKS_WITHOUT_FLOWS
+    spare_links = _SPARE_LINKS if only_own_flows else _LINKS_FOR_OTHER_FLOWS
 
     @functools.cache
     def settings_of(peers: int, rate_bps: float, seed: int) -> Settings:
@@ -48,7 +48,9 @@ def make_nics(scenario: Scenario) -> dict[tuple[str, int], Nic]:
         if uses_writes(scenario):
             # A job's flow stands for any number of messages, each with a short frame.
             most_frames = (
-                int(frames[index]) + WRITE_SLOTS * peers * bool(scenario.jobs) if len(flows) else sys.maxsize
+                int(frames[index]) + WRITE_SLOTS * peers * bool(scenario.jobs)
+                if only_own_flows
+                else sys.maxsize
             )
             settings = settings_of(peers, common.rate_bps, 0)
             host = Host(settings, planes, most_frames=most_frames, arrivals=_ARRIVALS)

@@ -41,7 +41,7 @@ def run(scenario: Scenario, observer: Observer) -> Measurements:
     if least_s * PS_PER_S > HORIZON_PS:
         raise InputError(f"{TOO_LONG}, and this run needs {least_s / 3600:.1f}; --until stops a step sooner")
     observer.stage("starting the switches")
-    fabric = SimFabric(scenario)
+    fabric = SimFabric(scenario, only_own_flows=True)
     with contextlib.ExitStack() as stack:
         captures = [
             stack.enter_context(contextlib.closing(Capture(fabric.network, fabric.timeline, cable, path)))
