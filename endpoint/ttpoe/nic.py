@@ -247,7 +247,8 @@ class Nic:
             view = np.frombuffer(
                 self._parts["controls"], LinkView.dtype, 1, control - self.record["controls"]
             )[0]
-            return Sending(view["window"], view["rate"] * self.settings.rate_bps, view["rtt_s"] or math.nan)
+            known = view["window"], view["rate"] * self.settings.rate_bps, view["rtt_s"]
+            return Sending(*(float(each) or math.nan for each in known))
         return Sending()
 
     def latency(self, link: int | None = None) -> Histogram:

@@ -101,6 +101,14 @@ def test_the_critical_path_names_the_slow_cable():
     assert result.jobs["job"][0].critical_path["cables"][0]["cable"] == "leaf1:3-spine0:2"
 
 
+@pytest.mark.parametrize(("rate", "is_inside"), [("3600G", False), ("10G", True)])
+def test_a_hierarchical_collectives_time_goes_to_the_slower_of_fabric_and_server(rate, is_inside):
+    topology = f"rail:servers=2,gpus=4,scale_up_rate={rate}"
+    result = api.run("allreduce:algorithm=hierarchical,size=4MB", topology=topology)
+    (cable,) = result.jobs["allreduce"][0].critical_path["cables"]
+    assert (cable["cable"] == "inside servers") == is_inside
+
+
 def test_compare_ranks_by_the_jobs_iterations(capsys):
     spec = "training:layers=1,vocab=1024,dp=16,fsdp=true,placement=scattered"
     words = (

@@ -18,7 +18,7 @@ from ttpoe.wire import DATA_VC
 if TYPE_CHECKING:
     from ttp_lab.jobs.dry_run import Fabric, Outcome
 
-#: Over all iterations and steps of a run. Each is remembered in 32 bytes.
+#: Over all iterations and steps of a run. Each is remembered in 40 bytes.
 MAX_TURNS = 64_000_000
 MAX_JOBS = 4096
 _MOST_NAMED = 4

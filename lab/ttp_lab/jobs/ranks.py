@@ -173,7 +173,11 @@ def take(rank: Rank, now_ps: int) -> int:
         op = op_at(rank.ready.first)
         if not op.has_begun:
             op.has_begun, _turn(op).start_ps = True, now_ps
+            op.longest_wait_ps = 0
             _tell_waiters(op, STARTED)
+        elif now_ps - op.woken_ps > op.longest_wait_ps:
+            op.longest_wait_ps, _turn(op).slowest_flow = now_ps - op.woken_ps, _turn(op).flow
+        op.woken_ps = now_ps
         if op.plan and _has_message(rank, op):
             return MESSAGE
         rank.ready.first, op.is_queued = op.next, False

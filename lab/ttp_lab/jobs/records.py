@@ -53,6 +53,8 @@ class Op(Record):
     edges: int  # or 0
     arrived: int  # for each round, a count of 16 bits
     next: int
+    woken_ps: int
+    longest_wait_ps: int
     index: I32
     member: I32
     label: I32
@@ -74,6 +76,7 @@ class Turn(Record):
     end_ps: int
     cause: I32  # the operation that let it start
     flow: I32  # of the last message that it waited for
+    slowest_flow: I32  # of the one that ended its longest wait
 
 
 class Rank(Record):

@@ -52,7 +52,9 @@ def summary(
             key = graph.names[graph.label[op]], graph.forms[graph.form[op]].kind
             times_ps[key] += time_ps
             counts[key] += 1
-            flows_ps[job.first_flow + int(turns["flow"][op])] += time_ps
+            last, slowest = (job.first_flow + int(turns[key][op]) for key in ("flow", "slowest_flow"))
+            # A hierarchical collective always ends inside a server, wherever its time went.
+            flows_ps[slowest if _is_inside(scenario, last) and slowest >= job.first_flow else last] += time_ps
     cables_ps = Counter[str]()
     for flow, time_ps in flows_ps.items():
         cables_ps[bottlenecks.get(flow) or _first_cable(scenario, flow)] += time_ps
@@ -67,9 +69,14 @@ def summary(
     }
 
 
+def _is_inside(scenario: Scenario, flow: int) -> bool:
+    server_of = scenario.topology.server_of
+    return bool(server_of[scenario.flows.src[flow]] == server_of[scenario.flows.dst[flow]])
+
+
 def _first_cable(scenario: Scenario, flow: int) -> str:
     """A flow that met no queue was held back by its sender's own cable."""
-    topology, src, dst = scenario.topology, scenario.flows.src[flow], scenario.flows.dst[flow]
-    if topology.server_of[src] == topology.server_of[dst]:
+    topology, src = scenario.topology, scenario.flows.src[flow]
+    if _is_inside(scenario, flow):
         return INSIDE_SERVERS
     return topology.cables[topology.ports[topology.hosts[src]][1].cable].name

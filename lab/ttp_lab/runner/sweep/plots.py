@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogFormatter
 
 from ttp_lab.runner.grid import grouped
 from ttp_lab.runner.sweep.record import SHARES, Record
@@ -92,8 +92,12 @@ def _cdf(figure: Figure, series: Series) -> None:
                 axes.plot(np.mean(seeds, axis=0), SHARES, label=name if axes is times else None, **style)
                 least, most = np.min(seeds, axis=0), np.max(seeds, axis=0)
                 axes.fill_betweenx(SHARES, least, most, color=style["color"], **_BAND)
-    times.set(xscale="log", xlabel="flow completion time (s)", ylabel="share of flows")
+    times.set(xscale="log", xlabel="flow completion time", ylabel="share of flows")
     slowdowns.set(xscale="log", xlabel="slowdown")
+    times.xaxis.set_major_formatter(EngFormatter("s"))
+    times.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+    slowdowns.xaxis.set_major_formatter(LogFormatter())
+    slowdowns.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
     figure.suptitle("The last step's flows, with the seeds' range")
     _finish(figure, times)
 
