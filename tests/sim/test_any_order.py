@@ -42,9 +42,11 @@ def test_frames_that_cables_lose_are_found_by_the_timer():
     assert 50 < frames.dropped <= frames.replayed < 2 * frames.dropped
 
 
-def test_entropies_step_round_a_cut_cable_without_the_controller():
-    result = run("failover", routing="ecmp", size="4MB", faults=[{"kind": "controller_kill", "at": "0s"}])
-    assert result.measured.frames.dropped > 0 and result.steps[0].over_ideal < 4
+def test_entropies_step_round_a_cut_cable_better_than_a_leafs_own_draws():
+    faults = [{"kind": "controller_kill", "at": "0s"}]
+    steered, drawn = (run("failover", routing=each, size="4MB", faults=faults) for each in ("ecmp", "spray"))
+    assert 0 < steered.measured.frames.dropped < drawn.measured.frames.dropped / 2
+    assert steered.steps[0].completion_s < drawn.steps[0].completion_s / 2
 
 
 def test_a_host_that_is_cut_off_fails_its_flows():
