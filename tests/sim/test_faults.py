@@ -6,7 +6,7 @@ import pytest
 from benchmarks import sim_faults
 from ttp_input.errors import InputError
 from ttp_lab import api
-from ttp_lab.dashboard.cable_faults import cable_states
+from ttp_lab.fault_state import FaultState
 from ttp_lab.faults import BUSIEST, Fault, FaultKind
 from ttp_lab.flows import Flows
 from ttp_lab.scenario.model import Tenant
@@ -276,11 +276,26 @@ def test_mending_what_is_whole_changes_nothing(repair):
     assert "changes nothing" in told.text
 
 
+def cable_words(fabric):
+    state = FaultState(fabric.topology)
+    for fault in fabric.applied:
+        state.apply(fault)
+    return list(state.words().values())
+
+
+def test_a_cable_that_counts_packets_slows_to_one_a_second_at_least():
+    slow = {"kind": "cable_slow", "cable": "h0-leaf0", "rate": "1k", "at": "0s"}
+    topology = "leaf-spine:leaves=1,spines=1,hosts=2,rate=100k,delay=100ms"
+    assert (
+        api.run("permutation", topology=topology, size="2KB", counting="packets", faults=[slow]).errors == []
+    )
+
+
 def test_the_faults_of_a_cable_add_up_and_outlast_a_reboot_of_its_switch(line):
     break_uplink(line, FaultKind.CABLE_ONE_WAY, node="leaf0")
     break_uplink(line, FaultKind.CABLE_LOSSY, loss=1e-9)
     assert crossing(line) == (0, 1)
-    assert list(cable_states(line.applied, line.topology).values()) == ["cut one way"]
+    assert cable_words(line) == ["cut one way"]
     for kind in (FaultKind.SWITCH_STOP, FaultKind.SWITCH_START):
         line.apply(Fault(kind, 0, node="spine0"))
     line.run_for(3)
@@ -288,4 +303,4 @@ def test_the_faults_of_a_cable_add_up_and_outlast_a_reboot_of_its_switch(line):
     break_uplink(line, FaultKind.CABLE_UP)
     line.run_for(3)
     assert crossing(line) == (1, 1)
-    assert not cable_states(line.applied, line.topology)
+    assert not cable_words(line)

@@ -233,6 +233,7 @@ class Link(Record):
     misses: U8  # of those, while the peer answered on other lanes
     is_resting: bool  # a leader whose plane seems to be down
     takes_chunks: bool
+    marks: U8  # ACKs in a row on a leader's lanes
     lane_count: I32
     barred_lanes: I32
     turn: I32

@@ -30,6 +30,8 @@ from ttpoe.latency import count_latency
 from ttpoe.wire import DRAIN, ECHO, FULL_LOAD, HEADER_BYTES, TRIMMED, WANT_LOAD, Opcode
 
 NONCE_MASK = 0xFFFF
+#: So many marked ACKs in a row tell of a queue that all lanes share.
+_COMMON_MARKS = 3
 #: A trimmed frame comes back at once, so a sender that kept its window would refill the queue with frames
 #: that no receiver can take. Whatever its congestion control, it halves what got through, and then adds
 #: this times window ** 0.75 each round trip.
@@ -238,7 +240,8 @@ def on_ack(nic: Nic, link: Link, now_ps: int) -> None:
         control.least_rtt_s = min(control.least_rtt_s, control.rtt_s)
         if link.lane != 0:
             # Neither one lane's queue nor its detour is a reason to slow the others.
-            if weigh(nic, link, rtt_ps, now_ps):
+            leader.marks = min(leader.marks + 1, _COMMON_MARKS) if bits & ECHO else 0
+            if weigh(nic, link, rtt_ps, now_ps) and leader.marks < _COMMON_MARKS:
                 bits &= ~ECHO
             control.rtt_s -= max(link.least_rtt_ps - nic.base_rtt_ps, 0) * 1e-12
         control.path_rtt_s = min(control.path_rtt_s, control.rtt_s)

@@ -204,8 +204,8 @@ class Network:
         if self.scenario.counting == "wire":
             switch.set_port(port, rate=rate_bps)
         else:
-            switch.set_port(port, rate=rate_bps / self.topology.frame_bits)
-            switch.set_port(port, rate=rate_bps / ACK_BITS, priority=self._queue_count - 1)
+            switch.set_port(port, rate=max(rate_bps / self.topology.frame_bits, 1))  # BMv2's least
+            switch.set_port(port, rate=max(rate_bps / ACK_BITS, 1), priority=self._queue_count - 1)
 
     def reboot(self, name: str) -> None:
         """Put an empty switch in a switch's place. The old one's queues are lost."""
