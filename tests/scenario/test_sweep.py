@@ -18,6 +18,7 @@ from ttp_lab.runner import grid
 from ttp_lab.runner.output import results_in
 from ttp_lab.runner.sweep.cluster import connect
 from ttp_lab.runner.sweep.runner import Sweep
+from ttp_lab.scenario.stacks import STACKS
 
 TINY = {"topology": "leaf-spine:leaves=2,spines=2,hosts=2", "size": "100KB"}
 TINY_OPTIONS = "--topology", TINY["topology"], "--size", TINY["size"]
@@ -65,6 +66,17 @@ def test_a_sweep_writes_tables_plots_and_what_repeats_each_run(cluster, tmp_path
     assert [runs[3][key] for key in ("version", "p4_hash")] == list(again.provenance().values())[:2]
     for plot in ("completion", "slowdown", "queues"):
         assert (tmp_path / f"{plot}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_sweep_takes_a_list_of_stacks(cluster, tmp_path, capsys):
+    options = "--stack", "ecmp,lanes", "--seeds", "1", "--scheduler", cluster.scheduler.address
+    assert ttpfabric(capsys, "sweep", "permutation", *TINY_OPTIONS, *options, "--out", tmp_path).status == 0
+    assert [row["stack"] for row in read_csv(tmp_path / "summary.csv")] == ["ecmp", "lanes"]
+
+
+def test_all_stands_for_every_stack_in_any_grid():
+    points = grid.points("permutation", {"stack": ["all"]}, [1], TINY)
+    assert [point.scenario().settings["stack"] for point in points] == list(STACKS)
 
 
 def test_an_interrupted_sweep_resumes_without_redoing_a_run(cluster, tmp_path):

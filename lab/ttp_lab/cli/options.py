@@ -108,6 +108,4 @@ def varied(vary: list[str] | None, **named: list[str] | None) -> dict[str, list[
                 values[-1] += f",{piece}"
             else:
                 values.append(piece)
-    if [name.lower() for name in axes.get("stack", ())] == ["all"]:
-        axes["stack"] = list(STACKS)
     return axes

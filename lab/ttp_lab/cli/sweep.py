@@ -10,12 +10,13 @@ from typer import Exit, Option
 from ttp_lab.cli import options
 
 
-@options.takes(but=("routing", "cc", "seed", "target"), size=options.Size)
+@options.takes(but=("routing", "cc", "stack", "seed", "target"), size=options.Size)
 def sweep(
     workload: options.Workload,
     given: dict[str, Any],
     routings: options.Routings = None,
     controls: options.Controls = None,
+    stacks: options.Stacks = None,
     vary: options.Vary = None,
     seeds: options.Seeds = 3,
     first_seed: options.FirstSeed = 1,
@@ -40,7 +41,7 @@ def sweep(
     from ttp_lab.runner.output import results_in
     from ttp_lab.runner.sweep.runner import Sweep
 
-    axes = options.varied(vary, routing=routings, cc=controls)
+    axes = options.varied(vary, routing=routings, cc=controls, stack=stacks)
     plan = Sweep(grid.points(workload, axes, range(first_seed, first_seed + seeds), given), out)
     report.print_remarks(plan.notes)
     total, done = len(plan.points), len(plan.points) - len(plan.pending)

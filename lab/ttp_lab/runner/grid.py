@@ -16,6 +16,7 @@ from ttp_lab.results.tables import Row, json_value
 from ttp_lab.runner import targets
 from ttp_lab.scenario.model import Scenario, check_length
 from ttp_lab.scenario.prepare import Description, Source, prepare_described, read_workload
+from ttp_lab.scenario.stacks import STACKS
 
 MAX_RUNS = 100_000
 
@@ -68,6 +69,8 @@ def points(
     """Seed by seed, so that a grid which is cut short has each combination equally often."""
     if "seed" in vary or "seed" in fixed:
         raise InputError("seeds are varied by --seeds and --seed")
+    if [str(name).lower() for name in vary.get("stack", ())] == ["all"]:
+        vary = {**vary, "stack": list(STACKS)}
     for key, values in {**vary, "seeds": seeds}.items():
         if isinstance(values, str) or not values:
             raise InputError(f"{key} needs a list of one value or more")
