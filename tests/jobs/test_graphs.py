@@ -66,6 +66,8 @@ def test_the_critical_path_goes_through_the_late_rank():
     assert list(zip(table["name"][chosen], table["rank"][chosen], strict=True)) == [("work", 2), ("last", 0)]
     (collective,) = result.jobs["job"][0].critical_path["collectives"]
     assert collective["time_s"] == pytest.approx(result.jobs["job"][0].time_s - 1.05e-3)
+    with pytest.raises(api.InputError, match="has the iterations 0 to 0, not 1"):
+        result.timeline("job", iteration=1)
 
 
 def test_an_uneven_alltoall_sends_each_pair_its_share():

@@ -70,6 +70,12 @@ def test_series_are_saved_and_leave_with_their_run_but_a_users_file_stays(scenar
     assert [path.name for path in out.glob("*series*")] == ["cable_series.csv"]
 
 
+def test_watching_without_a_folder_says_that_nothing_is_kept(scenario, tmp_path, capsys):
+    watching = "run", scenario, "--watch", "early"
+    assert "only with --out" in ttpfabric(capsys, *watching).err
+    assert "only with --out" not in ttpfabric(capsys, *watching, "--out", tmp_path / "out").err
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -29,9 +29,10 @@ def _table(*headers: str, names: int = 1) -> Table:
 def describe(scenario: Scenario) -> str:
     topology, flows = scenario.topology, scenario.flows
     hosts = f"{topology.host_count} hosts at {format_rate(topology.host_rate_bps)}"
+    counted = "1 flow" if len(flows) == 1 else f"{len(flows):,} flows"
     return (
         f"{scenario.name} on {topology.name} ({hosts}), "
-        f"{scenario.target}: {len(flows):,} flows, {format_size(flows.size_bytes.sum())} a step"
+        f"{scenario.target}: {counted}, {format_size(flows.size_bytes.sum())} a step"
     )
 
 
@@ -71,9 +72,10 @@ def print_result(result: Result) -> None:
     if (lanes := result.measured.lanes).used:
         out.print(f"lanes: {lanes.used:,} used, {lanes.given_up:,} given up")
     if layer := result.measured.link_layer:
+        paused = f" of {format_time(layer.paused_s)} in all" if layer.pauses else ""
         out.print(
-            f"link layer: {layer.pauses:,} pauses of {format_time(layer.paused_s)} in all, "
-            f"{layer.link_replays:,} replays, {format_size(layer.most_buffer_bytes)} in the fullest buffer"
+            f"link layer: {layer.pauses:,} pauses{paused}, {layer.link_replays:,} replays, "
+            f"{format_size(layer.most_buffer_bytes)} in the fullest buffer"
         )
     out.print(
         f"wall time: {result.measured.setup_wall_s:.1f} s set-up, {result.measured.run_wall_s:.1f} s run"

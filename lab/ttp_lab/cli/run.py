@@ -34,6 +34,8 @@ def run(
     leave_to_exit()
     scenario = prepare(workload, **given)
     report.print_remarks(scenario.topology.notes + scenario.flows.notes)
+    if scenario.watch and out is None:
+        report.print_remarks(["what `watch` records is kept only with --out DIR"])
     with run_progress(scenario, scenario.name) as observer:
         result = run_into(out, scenario, observer)
     if as_json:

@@ -132,7 +132,10 @@ def timeline(scenario: Scenario, measured: Measurements, name: str, iteration: i
     if name not in (names := [job.name for job in scenario.jobs]):
         raise InputError(unknown("job with a graph", name, names))
     job = scenario.jobs[number := names.index(name)]
-    step, count = divmod(range(len(measured.turns) * job.iterations)[iteration], job.iterations)
+    total = len(measured.turns) * job.iterations
+    if not -total <= iteration < total:
+        raise InputError(f"the job {name!r} has the iterations 0 to {total - 1}, not {iteration}")
+    step, count = divmod(iteration % total, job.iterations)
     graph, turns = job.program.graph, measured.turns[step][number][count]
     start_s, end_s = times_s(turns, measured.turns_origins_ps[step])
     is_critical = np.zeros(len(graph), bool)
