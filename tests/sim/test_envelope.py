@@ -42,6 +42,11 @@ def test_a_crowd_of_checks_or_acks_is_not_taken_for_a_dead_lane(number):
     assert envelope.check(number).problems == []
 
 
+@pytest.mark.parametrize("number", [600712, 600944])
+def test_the_checks_of_an_all_to_all_on_short_cables_cause_no_failover(number):
+    assert envelope.check(number).problems == []
+
+
 def test_a_flood_of_reports_does_not_keep_the_controller_from_a_fault():
     assert envelope.check(300756).problems == []
 

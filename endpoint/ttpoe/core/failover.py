@@ -12,11 +12,14 @@ from ttpoe.core.lanes import lane_in_turn
 from ttpoe.core.links import control_of
 from ttpoe.core.records import NEVER, Host, Link, Nic, State, Stripe, host_at, link_at, nic_at, stripe_at
 from ttpoe.core.sender import NONCE_MASK, go_back, stamp_now
-from ttpoe.wire import Opcode
+from ttpoe.wire import ACK_BITS, Opcode
 
 #: One CHECK tries the link's own path, and the rest try others. After these, the pause doubles.
 _PROMPT_CHECKS = 4
 _MOST_CHECKS = 24
+#: In an all-to-all, every link of every host may send a CHECK at once, and on short cables they would wait
+#: for each other longer than for the path. So for each other link, a leader allows 32 CHECKs' time.
+_CROWD_BYTES = 32 * ACK_BITS // 8
 #: A lane is dead when this many CHECKs in a row have had no answer, while the peer answered on others.
 _MISSES = 2
 #: Or, if nothing answers, after this many in a row: some thirty round trips.
@@ -169,6 +172,7 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         if is_lane and not link.is_dead:
             stripe_at(link.stripe).check_credit -= 1
     link.checks = min(link.checks + 1, _MOST_CHECKS)
-    pause_ps = nic.overdue_ps << max(link.checks + 1 - _PROMPT_CHECKS, 0)
+    crowd_ps = 0 if is_lane else int((nic.leaders - 1) * _CROWD_BYTES * nic.byte_ps)
+    pause_ps = (nic.overdue_ps + crowd_ps) << max(link.checks + 1 - _PROMPT_CHECKS, 0)
     longest_ps = _DEAD_TIMEOUTS * nic.timeout_ps
     link.check_ps = now_ps + (min(pause_ps, longest_ps) if link.is_dead or pause_ps <= 0 else pause_ps)
