@@ -1,6 +1,6 @@
 // ttpfabric's data plane. Every switch runs this; a leaf is one that has hosts.
 //
-// BMv2's time goes by the number of statements and branches that a frame passes, whatever they compute.
+// BMv2 interprets each statement and branch that a frame passes, and clears every variable for each frame.
 // On the common frame's way, these each cost a few more: `?:`, `return`, a call beside `&&` or `||`, a header
 // as a function's argument, and an index that is not a plain field.
 
