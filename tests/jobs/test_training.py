@@ -130,10 +130,12 @@ def test_a_scattered_jobs_rings_follow_its_ranks_and_not_its_hosts():
 def test_a_shrunk_run_predicts_the_full_one_on_congested_uplinks(options):
     spec = "training:model=mixtral-8x7b,layers=1,hidden=1024,ffn=1024,vocab=1024,seq=2048,ep=8,dp=8"
     options |= {"topology": "leaf-spine:leaves=2,spines=2,hosts=4", "payload": 4096}
-    full, small = (api.run(spec, shrink=shrink, **options) for shrink in (1, 8))
+    pairs = [[api.run(spec, shrink=shrink, seed=seed, **options) for shrink in (1, 8)] for seed in (1, 2, 3)]
+    errors = [small.jobs["training"][0].time_s / full.jobs["training"][0].time_s - 1 for full, small in pairs]
+    assert np.abs(errors).mean() < 0.03
+    full, small = pairs[0]
     assert small.measured.frames.delivered == pytest.approx(full.measured.frames.delivered / 8, rel=0.02)
     assert full.jobs["training"][0].exposed_communication_s > full.jobs["training"][0].compute_s
-    assert small.jobs["training"][0].time_s == pytest.approx(full.jobs["training"][0].time_s, rel=0.03)
     assert (full.notes, small.to_json()["shrink"]) == ([], 8)
     assert "shrunk 8 times" in small.notes[0]
 

@@ -27,7 +27,8 @@ class Progress(api.Observer):
         self.told.append((step, elapsed_s, int(delivered_bytes.sum())))
 
 
-def test_a_host_takes_a_megabyte_of_address_space_at_most_and_far_less_memory():
+def test_a_host_takes_a_megabyte_of_address_space_at_most_and_far_less_memory(monkeypatch):
+    monkeypatch.setenv("TTPFABRIC_THREADS", "1")  # each further one maps a stack and a heap
     api.run("permutation", size="64KB")  # so that neither compiles
     small, large = (
         [int(kb) for kb in subprocess.check_output([sys.executable, "-c", MEASURED.format(k=k)]).split()]
