@@ -47,6 +47,11 @@ def test_the_checks_of_an_all_to_all_on_short_cables_cause_no_failover(number):
     assert envelope.check(number).problems == []
 
 
+@pytest.mark.parametrize("number", [701109, 701373])
+def test_a_hosts_idle_links_do_not_slow_its_failover(number):
+    assert envelope.check(number).problems == []
+
+
 def test_a_flood_of_reports_does_not_keep_the_controller_from_a_fault():
     assert envelope.check(300756).problems == []
 

@@ -18,7 +18,7 @@ from ttpoe.wire import ACK_BITS, Opcode
 _PROMPT_CHECKS = 4
 _MOST_CHECKS = 24
 #: In an all-to-all, every link of every host may send a CHECK at once, and on short cables they would wait
-#: for each other longer than for the path. So for each other link, a leader allows 32 CHECKs' time.
+#: for each other longer than for the path. So for each other busy link, a leader allows 32 CHECKs' time.
 _CROWD_BYTES = 32 * ACK_BITS // 8
 #: A lane is dead when this many CHECKs in a row have had no answer, while the peer answered on others.
 _MISSES = 2
@@ -172,7 +172,7 @@ def on_overdue(nic: Nic, link: Link, now_ps: int) -> None:
         if is_lane and not link.is_dead:
             stripe_at(link.stripe).check_credit -= 1
     link.checks = min(link.checks + 1, _MOST_CHECKS)
-    crowd_ps = 0 if is_lane else int((nic.leaders - 1) * _CROWD_BYTES * nic.byte_ps)
+    crowd_ps = 0 if is_lane else int(max(nic.timer_count - 1, 0) * _CROWD_BYTES * nic.byte_ps)
     pause_ps = (nic.overdue_ps + crowd_ps) << max(link.checks + 1 - _PROMPT_CHECKS, 0)
     longest_ps = _DEAD_TIMEOUTS * nic.timeout_ps
     link.check_ps = now_ps + (min(pause_ps, longest_ps) if link.is_dead or pause_ps <= 0 else pause_ps)
