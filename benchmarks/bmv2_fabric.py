@@ -8,13 +8,12 @@ BMv2 can fill, so the processor sets the pace. It needs root, and an otherwise i
 """
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+from benchmarks.processes import run_json
 from ttpoe.wire import FULL_FRAME_BITS
 
 HERE = Path(__file__).parents[1]
@@ -27,10 +26,8 @@ def frames_per_s(checkout: Path, options: argparse.Namespace, *more: str) -> flo
     path = os.pathsep.join(str((checkout / package).parent.resolve()) for package in packages)
     # The delay only lengthens the hosts' timers, so that they outlast the wait for the processor.
     topology = f"fat-tree:k=4,rate={options.rate * FULL_FRAME_BITS},delay={2000 // options.rate}ms,buffer=512"
-    command = [sys.executable, "-m", "ttp_lab.cli", "run", "permutation", "--target=bmv2", "--json"]
-    command += [f"--topology={topology}", f"--size={options.size}", f"--seed={options.seed}", *more]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, stdout=subprocess.PIPE, check=True)
-    result = json.loads(done.stdout)
+    chosen = [f"--topology={topology}", f"--size={options.size}", f"--seed={options.seed}", *more]
+    result, _ = run_json("permutation", "--target=bmv2", *chosen, PYTHONPATH=path)
     per_s: float = result["frames"]["delivered"] / result["steps"][0]["completion_s"]
     if per_s > 0.9 * 16 * options.rate:
         sys.exit("the cables set the pace: give a higher --rate")
